@@ -1,0 +1,1 @@
+"""Shuffle, shard and sample datasets larger than memory."""

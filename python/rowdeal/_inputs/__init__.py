@@ -1,0 +1,1 @@
+"""From what the user named to columns: which files there are, and what is in them."""
