@@ -1,1 +1,5 @@
 //! The core of rowdeal.
+
+pub mod permutation;
+
+pub use permutation::Permutation;

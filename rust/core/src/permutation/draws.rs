@@ -1,0 +1,39 @@
+//! The random words behind an order: SplitMix64, started from a hash of the order's arguments.
+
+const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
+
+pub(super) struct Draws {
+    state: u64,
+}
+
+impl Draws {
+    pub(super) fn new(rows: u64, seed: u64, epoch: u64) -> Self {
+        let mut draws = Self { state: 0 };
+        // Mixing between the arguments keeps (seed + 1, epoch) apart from (seed, epoch + 1).
+        for argument in [seed, epoch, rows] {
+            draws.state ^= argument;
+            draws.state = draws.word();
+        }
+        draws
+    }
+
+    pub(super) fn word(&mut self) -> u64 {
+        self.state = self.state.wrapping_add(GOLDEN_GAMMA);
+        let mut word = self.state;
+        word = (word ^ (word >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        word = (word ^ (word >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        word ^ (word >> 31)
+    }
+
+    /// A draw from `0..bound`, without bias.
+    pub(super) fn below(&mut self, bound: u64) -> u64 {
+        loop {
+            let product = u128::from(self.word()) * u128::from(bound);
+            let fraction = product as u64;
+            // The first test implies the second, and nearly always saves its division.
+            if fraction >= bound || fraction >= bound.wrapping_neg() % bound {
+                return (product >> 64) as u64;
+            }
+        }
+    }
+}
