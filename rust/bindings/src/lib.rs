@@ -2,5 +2,10 @@
 
 use pyo3::prelude::*;
 
+mod permutation;
+
 #[pymodule]
-mod _core {}
+mod _core {
+    #[pymodule_export]
+    use crate::permutation::Permutation;
+}
