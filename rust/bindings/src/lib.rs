@@ -2,10 +2,17 @@
 
 use pyo3::prelude::*;
 
+mod error;
 mod permutation;
+mod worker;
 
 #[pymodule]
 mod _core {
     #[pymodule_export]
     use crate::permutation::Permutation;
+    #[pymodule_export]
+    use crate::worker::{Worker, encoder_memory, row_ends};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -53,9 +53,7 @@ impl Permutation {
             return Err(out_of_range());
         }
         py.detach(|| {
-            share_among_threads(out, |offset, share| {
-                self.0.fill(first + offset as u64, share)
-            })
+            share_among_threads(out, |offset, share| self.0.fill(first + offset as u64, share))
         })
     }
 }
@@ -67,9 +65,7 @@ fn out_of_range() -> PyErr {
 /// The buffer as unsigned values: a negative one reads as 2^63 or more, which no order holds.
 fn writable_values(buffer: &mut PyBuffer<i64>) -> PyResult<&mut [u64]> {
     if buffer.readonly() || !buffer.is_c_contiguous() {
-        return Err(PyValueError::new_err(
-            "the buffer must be writable and contiguous",
-        ));
+        return Err(PyValueError::new_err("the buffer must be writable and contiguous"));
     }
     if buffer.item_count() == 0 {
         return Ok(&mut []);

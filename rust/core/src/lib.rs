@@ -1,5 +1,33 @@
-//! The core of rowdeal.
+//! The core of rowdeal: every per-row and per-byte loop, and nothing that knows Python.
+//!
+//! A job reaches the core as [`Task`]s, which are plain data and safe to repeat, and a [`Worker`]
+//! runs them. Four roles meet in a task, and none knows of the others:
+//!
+//! - a *store* reads and writes bytes,
+//! - a *codec* turns bytes into bytes,
+//! - a *format* says where rows end,
+//! - an *order* says which row stands at each position.
 
+mod buffer;
+mod codec;
+mod cuts;
+mod digest;
+mod engine;
+mod error;
+mod format;
+mod order;
 pub mod permutation;
+mod scan;
+mod spill;
+mod store;
+mod table;
+mod threads;
+mod worker;
 
+pub use codec::Encoding;
+pub use engine::{Outcome, Task};
+pub use error::{Error, Result};
+pub use format::Format;
 pub use permutation::Permutation;
+pub use scan::Piece;
+pub use worker::Worker;

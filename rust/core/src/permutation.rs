@@ -59,11 +59,7 @@ impl Permutation {
         } else {
             Method::Feistel(Feistel::new(rows, rounds, draws))
         };
-        Self {
-            rows,
-            method,
-            direction: Direction::Forward,
-        }
+        Self { rows, method, direction: Direction::Forward }
     }
 
     pub fn rows(&self) -> u64 {
@@ -77,10 +73,7 @@ impl Permutation {
             Direction::Forward => Direction::Backward,
             Direction::Backward => Direction::Forward,
         };
-        Self {
-            direction,
-            ..self.clone()
-        }
+        Self { direction, ..self.clone() }
     }
 
     /// Replaces each value `v` with `p[v]`. Batches of 256 or more run at full speed.
@@ -146,9 +139,7 @@ mod tests {
         order.fill(0, &mut whole);
         for length in [1, 7, 64, 255, 257, 1025] {
             let mut values: Vec<u64> = (0..4097).collect();
-            values
-                .chunks_mut(length)
-                .for_each(|batch| order.apply(batch));
+            values.chunks_mut(length).for_each(|batch| order.apply(batch));
             assert_eq!(values, whole);
         }
     }

@@ -52,18 +52,9 @@ fn findings_at_size(subject: Subject) -> Vec<Finding> {
 }
 
 fn all_findings(rounds: usize, effort: u64) -> Vec<Finding> {
-    let subject = |rows| Subject {
-        rows,
-        rounds,
-        effort,
-    };
+    let subject = |rows| Subject { rows, rounds, effort };
     let tiny = (2..=7).flat_map(|rows| subject(rows).whole_orders());
-    tiny.chain(
-        SIZES
-            .into_iter()
-            .flat_map(|rows| findings_at_size(subject(rows))),
-    )
-    .collect()
+    tiny.chain(SIZES.into_iter().flat_map(|rows| findings_at_size(subject(rows)))).collect()
 }
 
 fn failures(mut findings: Vec<Finding>) -> Vec<Finding> {
@@ -85,11 +76,7 @@ fn the_order_passes() {
 
 #[test]
 fn the_weakest_grid_tells_enough_rounds_from_too_few() {
-    let subject = |rounds| Subject {
-        rows: SMALLEST_FULL_GRID,
-        rounds,
-        effort: 8,
-    };
+    let subject = |rounds| Subject { rows: SMALLEST_FULL_GRID, rounds, effort: 8 };
     assert_passes(findings_at_size(subject(FEWEST_ROUNDS_THAT_PASS)));
     for rounds in 1..FEWEST_ROUNDS_THAT_PASS {
         let failures = failures(subject(rounds).kept_distances());
@@ -99,11 +86,7 @@ fn the_weakest_grid_tells_enough_rounds_from_too_few() {
 
 #[test]
 fn every_check_rejects_a_network_of_no_rounds() {
-    let subject = Subject {
-        rows: SMALLEST_FULL_GRID,
-        rounds: 0,
-        effort: 1,
-    };
+    let subject = Subject { rows: SMALLEST_FULL_GRID, rounds: 0, effort: 1 };
     for finding in findings_at_size(subject) {
         assert!(!failures(vec![finding.clone()]).is_empty(), "{finding:?}");
     }

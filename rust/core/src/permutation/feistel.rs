@@ -48,9 +48,7 @@ impl Feistel {
     #[inline(always)]
     fn any_outside(&self, values: &[u64]) -> bool {
         // `any` would stop early, which keeps it from vectorising.
-        values
-            .iter()
-            .fold(false, |found, &value| found | (value >= self.rows))
+        values.iter().fold(false, |found, &value| found | (value >= self.rows))
     }
 
     #[cold]
@@ -159,9 +157,7 @@ fn shift_half(direction: Direction, key: u64, side: u32, halves: &mut [u32], oth
 fn hash_below(half: u32, key: u64, side: u32) -> u32 {
     let mut hash = (half ^ key as u32).wrapping_mul(0x85EB_CA6B);
     hash ^= hash >> 16;
-    hash = hash
-        .wrapping_add((key >> 32) as u32)
-        .wrapping_mul(0xC2B2_AE35);
+    hash = hash.wrapping_add((key >> 32) as u32).wrapping_mul(0xC2B2_AE35);
     ((u64::from(hash) * u64::from(side)) >> 32) as u32
 }
 

@@ -21,10 +21,7 @@ impl Table {
         for (position, &row) in (0..rows).zip(&forward) {
             backward[usize::from(row)] = position;
         }
-        Self {
-            forward: forward.into(),
-            backward: backward.into(),
-        }
+        Self { forward: forward.into(), backward: backward.into() }
     }
 
     pub(super) fn apply(&self, direction: Direction, values: &mut [u64]) {

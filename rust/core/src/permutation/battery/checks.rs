@@ -28,8 +28,7 @@ impl Subject {
             let mut ranks = Histogram::new((1..=self.rows).product());
             let mut values = vec![0; self.rows as usize];
             for draw in 0..200_000 * self.effort {
-                self.order(draw * seed_step, draw * epoch_step)
-                    .fill(0, &mut values);
+                self.order(draw * seed_step, draw * epoch_step).fill(0, &mut values);
                 ranks.add(lexicographic_rank(&values));
             }
             self.finding(format!("whole orders over {name}"), ranks.p_value(|_| 1.0))
@@ -59,12 +58,8 @@ impl Subject {
         let (height, width) = grid(self.rows);
         let lags = [1, 2, 16, u64::from(height), u64::from(width)];
         let low_bits = Bins::new(Bits::Low, 8, self.rows);
-        let mut tallies = lags.map(|_| {
-            (
-                self.tallies(12, 1, self.rows - 1),
-                Histogram::new(low_bits.count),
-            )
-        });
+        let mut tallies =
+            lags.map(|_| (self.tallies(12, 1, self.rows - 1), Histogram::new(low_bits.count)));
         for seed in 0..2000 * self.effort {
             let order = self.order(seed, 0);
             let first = self.window_start(seed, height.into());
@@ -80,17 +75,14 @@ impl Subject {
         }
         let pairs_that_flip = |flip: u64| {
             let partners = |bin| low_bits.weight(bin ^ flip) - f64::from(flip == 0);
-            (0..low_bits.count)
-                .map(|bin| low_bits.weight(bin) * partners(bin))
-                .sum()
+            (0..low_bits.count).map(|bin| low_bits.weight(bin) * partners(bin)).sum()
         };
         let mut findings = Vec::new();
         for (lag, (differences, flips)) in lags.iter().zip(tallies) {
             findings.extend(self.judge(&format!("differences at lag {lag}"), differences));
-            findings.push(self.finding(
-                format!("flipped bits at lag {lag}"),
-                flips.p_value(pairs_that_flip),
-            ));
+            findings.push(
+                self.finding(format!("flipped bits at lag {lag}"), flips.p_value(pairs_that_flip)),
+            );
         }
         findings
     }
@@ -118,11 +110,7 @@ impl Subject {
 
     /// Orders whose (seed, epoch) are next to each other are unrelated.
     pub(super) fn neighbouring_orders(self) -> Vec<Finding> {
-        let pairs = [
-            ("seeds", 0, 1),
-            ("epochs", 0, 2),
-            ("seed against epoch", 1, 2),
-        ];
+        let pairs = [("seeds", 0, 1), ("epochs", 0, 2), ("seed against epoch", 1, 2)];
         let mut tallies = pairs.map(|_| self.tallies(12, 1, self.rows));
         for draw in 0..1000 * self.effort {
             let (seed, epoch) = (2 * draw, draw % 4);
@@ -165,10 +153,7 @@ impl Subject {
             }
         }
         vec![
-            self.finding(
-                "cycle count".into(),
-                counts.p_value(|cycles| chances[cycles as usize]),
-            ),
+            self.finding("cycle count".into(), counts.p_value(|cycles| chances[cycles as usize])),
             self.finding(
                 "parity".into(),
                 count_p_value(odd, orders as f64 / 2.0, orders as f64 / 4.0),

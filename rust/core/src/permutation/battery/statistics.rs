@@ -9,9 +9,7 @@ pub(super) struct Histogram {
 
 impl Histogram {
     pub(super) fn new(cells: u64) -> Self {
-        Self {
-            counts: vec![0; cells as usize],
-        }
+        Self { counts: vec![0; cells as usize] }
     }
 
     pub(super) fn add(&mut self, cell: u64) {
@@ -35,13 +33,9 @@ impl Histogram {
         }
         let last = pools.last_mut().unwrap();
         *last = (last.0 + seen, last.1 + expected);
-        let statistic = pools
-            .iter()
-            .map(|(seen, expected)| (seen - expected).powi(2) / expected)
-            .sum();
-        ChiSquared::new((pools.len() - 1) as f64)
-            .unwrap()
-            .sf(statistic)
+        let statistic =
+            pools.iter().map(|(seen, expected)| (seen - expected).powi(2) / expected).sum();
+        ChiSquared::new((pools.len() - 1) as f64).unwrap().sf(statistic)
     }
 }
 
@@ -72,12 +66,7 @@ impl Bins {
             Bits::High => ((size - 1).ilog2() + 1).saturating_sub(width),
             Bits::Low => 0,
         };
-        Self {
-            bits,
-            size,
-            shift,
-            count: 1 << width,
-        }
+        Self { bits, size, shift, count: 1 << width }
     }
 
     pub(super) fn of(&self, value: u64) -> u64 {
@@ -87,10 +76,7 @@ impl Bins {
     /// How many values fall in `bin`.
     pub(super) fn weight(&self, bin: u64) -> f64 {
         let values = match self.bits {
-            Bits::High => self
-                .size
-                .saturating_sub(bin << self.shift)
-                .min(1 << self.shift),
+            Bits::High => self.size.saturating_sub(bin << self.shift).min(1 << self.shift),
             Bits::Low => self.size.saturating_sub(bin).div_ceil(self.count),
         };
         values as f64

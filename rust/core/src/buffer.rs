@@ -1,0 +1,114 @@
+//! Page-aligned memory that goes back to the system when dropped.
+//!
+//! The allocator keeps freed memory in per-thread arenas, which would break the memory bound.
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+
+use crate::error::{Error, Result};
+
+/// The alignment that direct I/O needs.
+pub const PAGE: usize = 4096;
+/// Room past the capacity, for widening a transfer to whole pages at both ends.
+const SLACK: usize = 3 * PAGE;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub struct Buffer {
+    memory: MmapMut,
+    len: usize,
+    capacity: usize,
+}
+
+impl Buffer {
+    pub fn with_capacity(capacity: usize) -> Result<Self> {
+        let mut size = capacity + SLACK;
+        // The kernel aligns only whole multiples to huge pages.
+        if size > HUGE_PAGE * 3 / 4 {
+            size = size.next_multiple_of(HUGE_PAGE);
+        }
+        let memory = MmapMut::map_anon(size).map_err(Error::System)?;
+        #[cfg(target_os = "linux")]
+        if size >= HUGE_PAGE {
+            let _ = memory.advise(memmap2::Advice::HugePage);
+        }
+        Ok(Self { memory, len: 0, capacity })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.capacity.saturating_sub(self.len)
+    }
+
+    #[inline]
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.memory[self.len..self.len + bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Bytes that this uncovers are zero, or left from earlier use.
+    pub fn set_len(&mut self, len: usize) {
+        assert!(len <= self.capacity + SLACK);
+        self.len = len;
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Lets `write` fill the room, and keeps as many bytes as it says it wrote.
+    pub fn fill<E>(
+        &mut self,
+        write: impl FnOnce(&mut [u8]) -> std::result::Result<usize, E>,
+    ) -> std::result::Result<usize, E> {
+        let written = write(&mut self.memory[self.len..self.capacity])?;
+        self.len += written;
+        Ok(written)
+    }
+
+    /// Gives up the room for good, since part of it may share a huge page with the contents.
+    pub fn freeze(mut self) -> Self {
+        self.capacity = self.len;
+        #[cfg(target_os = "linux")]
+        if self.memory.len() >= HUGE_PAGE {
+            // SAFETY: the mapping is anonymous, and shrinks in place to a size that holds the contents.
+            let _ = unsafe { self.memory.remap(self.len.max(1), memmap2::RemapOptions::new()) };
+        }
+        self
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.memory[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.memory[..self.len]
+    }
+}
+
+/// Starts loading the cache line that holds `address`.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, and every x86-64 CPU has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}

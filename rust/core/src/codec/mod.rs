@@ -1,0 +1,109 @@
+//! Codecs turn bytes into bytes.
+
+mod gzip;
+mod zstandard;
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::error::Error;
+
+pub use gzip::MemberEncoder;
+pub use zstandard::FrameSink;
+
+/// What an xz decoder needs besides its dictionary.
+const XZ_STATE_BYTES: u64 = 1 << 20;
+
+/// How an input is compressed.
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    Gz,
+    Zst,
+    Xz,
+    Bz2,
+}
+
+impl Codec {
+    /// Reads every member or frame of `input`. One that needs more than `window` bytes is an error.
+    pub fn decoder<'a>(
+        self,
+        input: impl BufRead + 'a,
+        window: u64,
+        block_bytes: usize,
+    ) -> io::Result<Box<dyn BufRead + 'a>> {
+        let decoder: Box<dyn Read> = match self {
+            Self::Gz => Box::new(gzip::Members::new(input)),
+            Self::Zst => Box::new(zstandard::Frames::new(input, window)?),
+            Self::Xz => {
+                use liblzma::stream::{CONCATENATED, Stream};
+                let stream = Stream::new_stream_decoder(window + XZ_STATE_BYTES, CONCATENATED)?;
+                Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
+            }
+            Self::Bz2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        };
+        Ok(Box::new(BufReader::with_capacity(block_bytes, decoder)))
+    }
+
+    /// Says what a decoder's own complaint means for the file.
+    pub fn explain(self, error: &io::Error, path: &Path) -> Error {
+        let xz_error = error.get_ref().and_then(|inner| inner.downcast_ref());
+        if error.kind() == io::ErrorKind::OutOfMemory
+            || xz_error == Some(&liblzma::stream::Error::MemLimit)
+        {
+            return Error::Window { path: path.into() };
+        }
+        let name = match self {
+            Self::Gz => "gzip",
+            Self::Zst => "zstd",
+            Self::Xz => "xz",
+            Self::Bz2 => "bzip2",
+        };
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Error::damaged(path, format!("truncated {name} data")),
+            _ => Error::damaged(path, format!("corrupt {name} data ({error})")),
+        }
+    }
+}
+
+/// How an output is compressed.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(tag = "codec", rename_all = "lowercase")]
+pub enum Encoding {
+    /// One member a block, so that each thread compresses what it gathered.
+    Gz { level: i32 },
+    /// One frame a part, from libzstd's own threads, since many readers stop after a frame.
+    Zst { level: i32, threads: u32 },
+}
+
+impl Encoding {
+    /// The memory that compressing takes: for gzip on each thread, for zstd on all together.
+    pub fn memory(self, part_bytes: u64) -> u64 {
+        match self {
+            Self::Gz { level } => gzip::encoder_memory(level),
+            Self::Zst { level, threads } => zstandard::encoder_memory(level, threads, part_bytes),
+        }
+    }
+}
+
+/// Skips the zeros with which tapes and some archivers pad a file; true if it ends there.
+fn only_padding_follows(input: &mut impl BufRead) -> io::Result<bool> {
+    let mut padded = false;
+    loop {
+        let bytes = input.fill_buf()?;
+        let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+        match (bytes.len(), zeros) {
+            (0, _) => return Ok(true),
+            (_, 0) if padded => return Err(junk()),
+            (_, 0) => return Ok(false),
+            _ => input.consume(zeros),
+        }
+        padded = true;
+    }
+}
+
+fn junk() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "junk after the end")
+}

@@ -1,0 +1,161 @@
+//! Streams a piece of a file through its codec and format.
+
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use crate::buffer::Buffer;
+use crate::codec::Codec;
+use crate::error::{Error, Result};
+use crate::format::Format;
+use crate::store::{Access, Location, Source};
+use crate::worker::Worker;
+
+/// Small enough to stay in a core's cache from decoding to use.
+const BLOCK_BYTES: usize = 256 << 10;
+/// Uncached reads get no read-ahead, so they are larger.
+const UNCACHED_READ_BYTES: usize = 2_000 << 10;
+
+/// A run of whole rows in one file.
+#[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub(crate) path: Location,
+    pub(crate) codec: Option<Codec>,
+    /// The most memory that the decoder's window may take.
+    window: u64,
+    /// The offset of the first row in the decoded bytes.
+    pub(crate) start: u64,
+    /// The offset in the stored bytes where reading stops.
+    pub(crate) stop: u64,
+}
+
+impl Piece {
+    /// Passes `visit` each block of bytes, with the offsets at which rows end in it, for as long
+    /// as it returns true. Rows run on across blocks, and the last block ends the last row.
+    pub(crate) fn scan(
+        &self,
+        worker: &Worker,
+        format: Format,
+        access: Access,
+        mut visit: impl FnMut(&[u8], &[u32]) -> Result<bool>,
+    ) -> Result<()> {
+        let read_bytes = if access == Access::Once { UNCACHED_READ_BYTES } else { BLOCK_BYTES };
+        let mut input = self.open(worker, access, read_bytes)?;
+        let mut splitter = format.splitter();
+        let (mut ends, mut row_is_open) = (Vec::new(), false);
+        loop {
+            worker.advance(0)?;
+            let bytes = input.fill_buf().map_err(|error| self.explain(error))?;
+            let block = &bytes[..bytes.len().min(BLOCK_BYTES)];
+            let len = block.len();
+            if len == 0 {
+                break;
+            }
+            ends.clear();
+            splitter.split(block, &mut ends);
+            row_is_open = ends.last() != Some(&(len as u32));
+            if !visit(block, &ends)? {
+                return Ok(());
+            }
+            input.consume(len);
+        }
+        if row_is_open {
+            let ending = splitter.ending().map_err(|reason| Error::damaged(&self.path, reason))?;
+            visit(ending, &[ending.len() as u32])?;
+        }
+        Ok(())
+    }
+
+    /// The first `limit` decoded bytes, or all if there are fewer.
+    pub fn head(&self, worker: &Worker, limit: usize) -> Result<Vec<u8>> {
+        let input = self.open(worker, Access::Random, limit.clamp(1, BLOCK_BYTES))?;
+        let mut head = Vec::new();
+        input.take(limit as u64).read_to_end(&mut head).map_err(|error| self.explain(error))?;
+        Ok(head)
+    }
+
+    fn open<'a>(
+        &self,
+        worker: &'a Worker,
+        access: Access,
+        read_bytes: usize,
+    ) -> Result<Box<dyn BufRead + 'a>> {
+        let unread = if self.codec.is_some() { 0 } else { self.start }..self.stop;
+        let stored = Stored {
+            worker,
+            source: worker.open(&self.path, access)?,
+            buffer: Buffer::with_capacity(read_bytes.min(unread.clone().count()))?,
+            consumed: 0,
+            unread,
+        };
+        let Some(codec) = self.codec else { return Ok(Box::new(stored)) };
+        let decode = || {
+            let mut decoded = codec.decoder(stored, self.window, read_bytes.min(BLOCK_BYTES))?;
+            io::copy(&mut decoded.by_ref().take(self.start), &mut io::sink())?;
+            Ok(decoded)
+        };
+        decode().map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: io::Error) -> Error {
+        match (error.downcast::<Error>(), self.codec) {
+            (Ok(ours), _) => ours,
+            (Err(error), Some(codec)) => codec.explain(&error, &self.path),
+            (Err(error), None) => Error::System(error),
+        }
+    }
+}
+
+/// A range of a source, as the stream that decoders expect.
+struct Stored<'a> {
+    worker: &'a Worker,
+    source: Box<dyn Source>,
+    unread: Range<u64>,
+    buffer: Buffer,
+    consumed: usize,
+}
+
+impl Stored<'_> {
+    fn refill(&mut self) -> Result<()> {
+        let start = self.unread.start;
+        self.unread.start = self.unread.end.min(start + self.buffer.capacity() as u64);
+        self.buffer.clear();
+        self.consumed = 0;
+        self.source.read(start..self.unread.start, &mut self.buffer)?;
+        self.worker.advance(self.buffer.len() as u64)
+    }
+}
+
+impl BufRead for Stored<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.consumed == self.buffer.len() && !self.unread.is_empty() {
+            self.refill().map_err(io::Error::other)?;
+        }
+        Ok(&self.buffer[self.consumed..])
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.consumed += bytes;
+    }
+}
+
+impl Read for Stored<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let read = self.fill_buf()?.read(out)?;
+        self.consume(read);
+        Ok(read)
+    }
+}
+
+/// The bytes of the `index`th row that ends in `block`. For the first, these may be its last.
+#[inline]
+pub fn row_in<'a>(block: &'a [u8], ends: &[u32], index: usize) -> &'a [u8] {
+    let start = if index == 0 { 0 } else { ends[index - 1] };
+    &block[start as usize..ends[index] as usize]
+}
+
+/// The bytes of `block` that begin a row which a later block ends.
+pub fn open_row<'a>(block: &'a [u8], ends: &[u32]) -> &'a [u8] {
+    &block[ends.last().map_or(0, |&end| end as usize)..]
+}

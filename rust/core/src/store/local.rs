@@ -1,0 +1,144 @@
+//! The local file system as a store.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use memmap2::MmapOptions;
+use tempfile::TempPath;
+
+use super::direct::{self, DirectWriter};
+use super::{Access, Bytes, Sink, Source, Store};
+use crate::buffer::Buffer;
+use crate::error::{At, Error, Result};
+
+/// Smaller files are not worth the threads and buffers of direct I/O.
+const SMALLEST_DIRECT_FILE: u64 = 4 << 20;
+
+pub struct Local;
+
+impl Store for Local {
+    fn open(&self, path: &Path, access: Access) -> Result<Box<dyn Source>> {
+        let file = File::open(path).at(path)?;
+        let direct = access == Access::Once && direct::enable(&file);
+        #[cfg(target_os = "linux")]
+        if !direct {
+            use rustix::fs::{Advice, fadvise};
+            let sequential = access == Access::Sequential;
+            let _ = fadvise(
+                &file,
+                0,
+                None,
+                if sequential { Advice::Sequential } else { Advice::Random },
+            );
+        }
+        Ok(Box::new(LocalSource { file, path: path.into(), direct }))
+    }
+
+    fn create(&self, path: &Path, expected_bytes: u64) -> Result<Box<dyn Sink>> {
+        // A name of its own keeps a repeated task away from the file of its first attempt.
+        let (file, draft) = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .make_in(path.parent().unwrap_or(path), |draft| File::create_new(draft))
+            .at(path)?
+            .into_parts();
+        let direct = if expected_bytes >= SMALLEST_DIRECT_FILE {
+            Some(DirectWriter::new(&file, expected_bytes).at(path)?)
+        } else {
+            None
+        };
+        Ok(Box::new(LocalSink { direct, file, draft, path: path.into(), size: 0 }))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        std::fs::remove_file(path).at(path)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn discard(&self, path: &Path, ranges: &[Range<u64>]) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let Ok(file) = File::options().write(true).open(path) else { return };
+        for range in ranges {
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(&file, hole, range.start, range.end - range.start);
+        }
+    }
+}
+
+struct LocalSource {
+    file: File,
+    path: PathBuf,
+    direct: bool,
+}
+
+impl Source for LocalSource {
+    fn size(&self) -> Result<u64> {
+        Ok(self.file.metadata().at(&self.path)?.len())
+    }
+
+    fn read(&self, range: Range<u64>, buffer: &mut Buffer) -> Result<()> {
+        let len = (range.end - range.start) as usize;
+        let read = if self.direct {
+            direct::read(&self.file, range, buffer)
+        } else {
+            let read = |room: &mut [u8]| self.file.read_exact_at(&mut room[..len], range.start);
+            buffer.fill(|room| read(room).map(|()| len)).map(drop)
+        };
+        match read {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(Error::changed(&self.path))
+            }
+            read => read.at(&self.path),
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_ahead(&self, range: Range<u64>) {
+        let len = std::num::NonZero::new(range.end - range.start);
+        let _ = rustix::fs::fadvise(&self.file, range.start, len, rustix::fs::Advice::WillNeed);
+    }
+
+    fn can_map(&self) -> bool {
+        true
+    }
+
+    fn load(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut options = MmapOptions::new();
+        options.offset(range.start).len((range.end - range.start) as usize).populate();
+        // SAFETY: row bytes are only copied and hashed, never trusted as lengths or offsets, and
+        // a job whose input changed is not published. A file that shrinks ends the process.
+        Ok(Box::new(unsafe { options.map(&self.file) }.at(&self.path)?))
+    }
+}
+
+struct LocalSink {
+    direct: Option<DirectWriter>,
+    file: File,
+    draft: TempPath,
+    path: PathBuf,
+    size: u64,
+}
+
+impl Sink for LocalSink {
+    fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
+        self.size += buffer.len() as u64;
+        match &mut self.direct {
+            Some(direct) => direct.append(buffer),
+            None => self.file.write_all(buffer),
+        }
+        .at(&self.path)?;
+        buffer.clear();
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<u64> {
+        if let Some(direct) = self.direct {
+            direct.finish().at(&self.path)?;
+        }
+        self.file.sync_all().at(&self.path)?;
+        self.draft.persist(&self.path).at(&self.path)?;
+        Ok(self.size)
+    }
+}

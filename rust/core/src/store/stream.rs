@@ -1,0 +1,66 @@
+//! A pipe, terminal or device that the caller has opened.
+
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::Sink;
+use crate::buffer::Buffer;
+use crate::error::{At, Result};
+
+const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+pub struct Stream {
+    descriptor: OwnedFd,
+    name: PathBuf,
+    written: u64,
+}
+
+impl Stream {
+    pub fn new(descriptor: RawFd, name: &Path) -> Result<Self> {
+        // SAFETY: the caller keeps the descriptor open while its task starts, and it is borrowed
+        // only to be duplicated.
+        let descriptor =
+            unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().at(name)?;
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(&descriptor, 1 << 20);
+        Ok(Self { descriptor, name: name.into(), written: 0 })
+    }
+
+    fn is_ready(&self, event: PollFlags) -> bool {
+        poll(&mut [PollFd::new(&self.descriptor, event)], Some(&PATIENCE)).is_ok_and(|n| n > 0)
+    }
+
+    /// Reads some bytes, or none at the end. `None` says that the writer is silent, which gives
+    /// the caller a chance to stop.
+    pub fn read(&self, buffer: &mut Buffer) -> Result<Option<usize>> {
+        if !self.is_ready(PollFlags::IN) {
+            return Ok(None);
+        }
+        match buffer.fill(|room| rustix::io::read(&self.descriptor, room)) {
+            Err(Errno::INTR | Errno::AGAIN) => Ok(None),
+            read => read.map(Some).at(&self.name),
+        }
+    }
+}
+
+impl Sink for Stream {
+    fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
+        let mut rest = &buffer[..];
+        while !rest.is_empty() {
+            match rustix::io::write(&self.descriptor, rest) {
+                Err(Errno::INTR | Errno::AGAIN) => drop(self.is_ready(PollFlags::OUT)),
+                written => rest = &rest[written.at(&self.name)?..],
+            }
+        }
+        self.written += buffer.len() as u64;
+        buffer.clear();
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<u64> {
+        Ok(self.written)
+    }
+}

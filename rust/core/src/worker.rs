@@ -1,0 +1,72 @@
+//! What the tasks of one job share within one process.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::scan::Piece;
+use crate::store::{Access, Held, Local, Source, Store};
+use crate::table::Cache;
+
+pub struct Worker {
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) cache: Cache,
+    /// Pipes that fit in memory, each under the path of its pipe.
+    held: Mutex<HashMap<PathBuf, Held>>,
+    cancelled: AtomicBool,
+    progress: AtomicU64,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self {
+            store: Box::new(Local),
+            cache: Cache::default(),
+            held: Mutex::default(),
+            cancelled: AtomicBool::default(),
+            progress: AtomicU64::default(),
+        }
+    }
+}
+
+impl Worker {
+    /// While this is set, every task stops with [`Error::Cancelled`].
+    pub fn set_cancelled(&self, cancelled: bool) {
+        self.cancelled.store(cancelled, Relaxed);
+    }
+
+    /// Bytes handled so far.
+    pub fn progress(&self) -> u64 {
+        self.progress.load(Relaxed)
+    }
+
+    /// Frees the rows that counting kept of these pieces.
+    pub fn release(&self, pieces: &[Piece]) {
+        self.cache.release(pieces);
+    }
+
+    /// Reports progress. Every loop calls this often, since it is also where a task stops.
+    pub(crate) fn advance(&self, bytes: u64) -> Result<()> {
+        self.progress.fetch_add(bytes, Relaxed);
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub(crate) fn hold(&self, path: &Path, bytes: Buffer) {
+        self.held.lock().unwrap().insert(path.into(), Held(Arc::new(bytes)));
+    }
+
+    pub(crate) fn take_held(&self, path: &Path) -> Option<Held> {
+        self.held.lock().unwrap().remove(path)
+    }
+
+    pub(crate) fn open(&self, path: &Path, access: Access) -> Result<Box<dyn Source>> {
+        let held = self.held.lock().unwrap().get(path).cloned();
+        match held {
+            Some(held) => Ok(Box::new(held)),
+            None => self.store.open(path, access),
+        }
+    }
+}
