@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import rowdeal
 
+import rowdeal
 from benches import numpy_path
 from benches.commands import SEED
 from benches.inputs import Input, Store

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-import rowdeal
 from pytest_benchmark.fixture import BenchmarkFixture
 
+import rowdeal
 from benches.commands import SEED
 from benches.inputs import Store
 from benches.measure import median_seconds, peak_memory

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.discovery import discover, likely_missing
 from rowdeal._inputs.files import Listing

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+
 from rowdeal import Permutation, _core, _permutation
 
 MAX_ROWS = 2**63 - 1

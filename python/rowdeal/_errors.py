@@ -27,3 +27,7 @@ class InputChangedError(Error):
 
 class VerificationError(Error):
     """An output does not hold the rows that it should."""
+
+
+class WindowError(BudgetError):
+    """The decoder of the file `args[0]` needs a larger window. Callers widen it and try again."""

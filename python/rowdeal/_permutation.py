@@ -6,6 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from rowdeal import _core
+from rowdeal._numbers import checked_integer
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -68,7 +69,7 @@ class Permutation:
             return self._at_range(range(self._n)[key])
         if isinstance(key, list | range) or getattr(key, "ndim", 0) > 0:
             return self._at_array(key)
-        position = _checked_integer("a position", key)
+        position = checked_integer("a position", key)
         self._check_position(position)
         return self._native.at(position % self._n)
 
@@ -154,18 +155,12 @@ def _integer_array(key: Any) -> NDArray[Any]:
         raise TypeError(f"positions must be integers, not {positions.dtype}")
     # NumPy reads an empty list, or one of very large integers, as floats or objects.
     items = np.asarray(key, dtype=object)
-    integers = [_checked_integer("a position", item) for item in items.flat]
+    integers = [checked_integer("a position", item) for item in items.flat]
     return np.array(integers, dtype=object).reshape(items.shape)
 
 
-def _checked_integer(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    return operator.index(value)
-
-
 def _checked_unsigned(name: str, value: SupportsIndex, *, bits: int) -> int:
-    number = _checked_integer(name, value)
+    number = checked_integer(name, value)
     if not 0 <= number < 1 << bits:
         raise ValueError(f"{name} must be from 0 to 2**{bits} - 1, not {number}")
     return number

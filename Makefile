@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+NATIVE := python/rowdeal/_core.abi3.so
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+
+export PYO3_PYTHON := $(abspath $(BIN)/python)
+
+.PHONY: build demo test lint bench dist clean
+
+build: $(NATIVE)
+
+demo: build
+	rm -rf demo
+	$(BIN)/python -m benches.generate demo/corpus
+	$(BIN)/rowdeal shuffle demo/corpus -o demo/shuffled --seed 1 --memory 8M
+	$(BIN)/rowdeal verify demo/shuffled --against demo/corpus
+
+test: build $(VENV)/has-test
+	cargo test --locked -p rowdeal-core
+	$(BIN)/pytest
+
+lint: $(VENV)/has-lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+# For example: make bench BENCH="-k B_lines --rounds 5"
+bench: build $(VENV)/has-bench
+	$(BIN)/pytest benches $(BENCH)
+
+dist: $(VENV)/ready
+	$(BIN)/maturin build --release --sdist --out dist
+
+clean:
+	rm -rf $(VENV) $(NATIVE) target dist demo .bench
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
+	$(BIN)/pip install --quiet --group build
+	touch $@
+
+$(VENV)/has-%: $(VENV)/ready
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+$(NATIVE): $(VENV)/ready $(RUST_SOURCES)
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --locked
+	touch $@

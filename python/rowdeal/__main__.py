@@ -1,0 +1,3 @@
+from rowdeal._cli import main
+
+main()

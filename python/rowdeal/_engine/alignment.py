@@ -1,0 +1,44 @@
+"""Checks that all columns have the same rows."""
+
+from rowdeal._engine.counting import Measured
+from rowdeal._errors import AlignmentError
+from rowdeal._formats.raw import Raw
+from rowdeal._inputs.discovery import likely_missing
+from rowdeal._numbers import plural
+
+
+def aligned_rows(columns: list[Measured]) -> int:
+    """Columns with as many parts as each other must agree part by part; others in total."""
+    first_with: dict[int, Measured] = {}
+    for column in columns:
+        peer = first_with.setdefault(len(column.column.parts), column)
+        for at, (ours, theirs) in enumerate(zip(peer.part_rows, column.part_rows, strict=True)):
+            if ours != theirs:
+                names = peer.column.parts[at].file.name, column.column.parts[at].file.name
+                raise _unequal(names, (peer, column), (ours, theirs))
+    first, *others = first_with.values()
+    for column in others:
+        if column.rows != first.rows:
+            pair = first, column
+            raise _unequal((_label(first), _label(column)), pair, (first.rows, column.rows))
+    return first.rows
+
+
+def _label(column: Measured) -> str:
+    parts = column.column.parts
+    return parts[0].file.name if len(parts) == 1 else f"{column.column.name} ({len(parts)} parts)"
+
+
+def _unequal(
+    names: tuple[str, str], columns: tuple[Measured, Measured], rows: tuple[int, int]
+) -> AlignmentError:
+    message = f"{names[0]} has {plural(rows[0], 'row')}, but {names[1]} has {rows[1]:,}"
+    short, long = sorted((column.column.found.paths for column in columns), key=len)
+    if len(short) < len(long) and (missing := likely_missing(short, long)):
+        return AlignmentError(f"{message}; is {missing} missing?")
+    for column, ours, theirs in zip(columns, rows, reversed(rows), strict=True):
+        if isinstance(column.format, Raw) and ours and theirs:
+            dim, rest = divmod(ours * column.format.shape[0], theirs)
+            if not rest:
+                return AlignmentError(f"{message}; they would agree with --dim {dim}")
+    return AlignmentError(message)

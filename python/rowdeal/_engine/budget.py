@@ -1,0 +1,79 @@
+"""Divides the memory of a job among its tasks.
+
+A job may take its budget and 100 MiB more. Python and NumPy get part of that margin, and the rest
+is headroom for buffers, which is why a tiny budget is still fast.
+"""
+
+from typing import NamedTuple
+
+from rowdeal import _core, _machine
+from rowdeal._engine.tasks import Encoding
+from rowdeal._errors import BudgetError
+from rowdeal._numbers import GiB, KiB, MiB, at_least, clamp, memory_option, parse_size
+
+HEADROOM = 56 * MiB
+SMALLEST_BUDGET = 4 * KiB
+LONGEST_ROW = 2 * GiB
+
+# With the slack that the core adds, a block is one huge page. Gzip wants smaller steps.
+BLOCK_BYTES = 2 * MiB - 12 * KiB
+GZIP_BLOCK_BYTES = MiB
+SMALLEST_BLOCK = 64 * KiB
+
+# What one thread needs to stream a file, beside its decoder's window, and to write a spill.
+SCAN_BYTES = 6 * MiB
+SPILL_WRITER_BYTES = 5 * MiB
+# The blocks that a gathering thread holds, and those that a file has in flight.
+_BLOCKS_PER_THREAD = 3
+_BLOCKS_PER_FILE = 3
+
+# A thread has at most an input, a spill and its duplicate, and a list of rows open.
+_FILES_PER_THREAD = 6
+_FILES_RESERVED = 16
+
+
+class Budget(NamedTuple):
+    memory: int
+    threads: int
+    held: int = 0  # taken by pipes that stay in memory
+
+    @classmethod
+    def of(cls, memory: int | str | None, threads: int | None) -> "Budget":
+        size = _machine.available_memory() // 2 if memory is None else parse_size("memory", memory)
+        if size < SMALLEST_BUDGET and memory is not None:
+            raise ValueError(
+                f"memory must be at least 4K, not {memory!r}; add a unit such as M or G"
+            )
+        count = _machine.usable_cpus() if threads is None else at_least(1, "threads", threads)
+        most = (_machine.most_open_files() - _FILES_RESERVED) // _FILES_PER_THREAD
+        return cls(max(size, SMALLEST_BUDGET), clamp(count, 1, most))
+
+    @property
+    def working(self) -> int:
+        """All that rows and buffers may take together."""
+        return self.memory + HEADROOM - self.held
+
+    @property
+    def longest_row(self) -> int:
+        return min(self.memory // 4, LONGEST_ROW)
+
+    def for_rows(self, least_buffers: int) -> int:
+        """What rows may take in memory, if a task needs `least_buffers` beside them."""
+        wanted = min(self.threads * (SCAN_BYTES + 4 * BLOCK_BYTES), HEADROOM + self.memory // 4)
+        return self.working - max(HEADROOM, wanted, least_buffers)
+
+    def require(self, memory: int, purpose: str) -> None:
+        if memory > self.working:
+            # Rows and pipes take shares of the budget, so this leaves a margin.
+            needed = self.memory + 2 * (memory - self.working)
+            raise BudgetError(f"{purpose} needs {memory_option(needed)}")
+
+
+def writing_memory(
+    encoding: Encoding | None, threads: int, block_bytes: int, part_bytes: int
+) -> int:
+    """The buffers and encoders of a task that gathers on `threads` threads."""
+    block = block_bytes + block_bytes // 64 + 16 * KiB
+    encoder = _core.encoder_memory(encoding, part_bytes) if encoding else 0
+    encoders = threads if encoding and encoding["codec"] == "gz" else 1
+    return (threads * _BLOCKS_PER_THREAD + _BLOCKS_PER_FILE) * block + encoders * encoder + MiB

@@ -1,0 +1,188 @@
+"""Chooses how each column's rows reach their positions, and cuts that work into tasks."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from rowdeal._engine import budget as costs
+from rowdeal._engine.tasks import batches, stored_bytes
+from rowdeal._numbers import GiB, KiB, MiB, ceil_div, clamp, even_bounds
+
+if TYPE_CHECKING:
+    from rowdeal._engine.budget import Budget
+    from rowdeal._engine.counting import Measured
+    from rowdeal._engine.tasks import Encoding
+    from rowdeal._output.layout import Target
+
+Strategy = Literal["memory", "reads", "spill", "none"]
+
+# From this width on, a random read of each row beats writing and reading a spill.
+WIDE_ROW = 8 * KiB
+# A bucket of this size is sorted within a core's cache.
+BUCKET_BYTES = 4 * MiB
+LARGEST_BUCKET = GiB
+MOST_BUCKETS = 16_384
+RUN_BYTES = 16 * MiB
+# A bucket's share of a run is one read: fast from the first size on, bearable at the second.
+_GOOD_EXTENT, _SMALLEST_EXTENT = 128 * KiB, 16 * KiB
+_RECORD_OVERHEAD = 9
+_MOST_BUCKET_ROWS = (1 << 32) - 1
+_INDEX_BYTES = 4 * MiB
+
+_TASK_BYTES = 8 * MiB
+_BYTES_PER_THREAD = 512 * KiB
+_PAGE = 4 * KiB
+
+
+class Shape(NamedTuple):
+    """How a gather task spends its threads and memory."""
+
+    cores: int
+    threads: int
+    encoding: Encoding | None
+    block_bytes: int
+    block_rows: int
+    bucket_bytes: int
+    memory: int
+
+
+class Cuts(NamedTuple):
+    """Where a column's work is cut. A resumed job keeps these, since its spill depends on them."""
+
+    gathers: list[tuple[int, int]]  # slices of the output parts
+    scatters: list[tuple[int, int]]  # slices of the input pieces
+    buckets: list[int]  # bounds, as positions
+
+
+class Plan:
+    """The plan for one output column. `source` is None for row numbers."""
+
+    def __init__(self, source: Measured | None, target: Target, budget: Budget) -> None:
+        self.source, self.target, self.budget = source, target, budget
+        self.longest = source.longest if source else target.format.width or 0
+        self.row_bytes = source.bytes / max(source.rows, 1) if source else float(self.longest)
+        self.rows = sum(part.rows for part in target.parts)
+        self.bytes = round(self.rows * self.row_bytes)
+        self.least_memory = least_writing_memory(target.encoding, self.bytes)
+        self.strategy = self._choose()
+        name = f"writing {target.name}"
+        budget.require(self.least_memory + (self.strategy == "spill") * self._least_bucket(), name)
+        self.cuts = self._cut()
+
+    @property
+    def spill_bytes(self) -> int:
+        overhead = 4 if self.target.format.width else 5
+        return self.bytes + overhead * self.rows if self.strategy == "spill" else 0
+
+    def _choose(self) -> Strategy:
+        source, width = self.source, self.target.format.width
+        if source is None or self.bytes == 0:
+            return "none"
+        if source.is_kept:
+            return "memory"
+        room = self.budget.for_rows(max(self.least_memory, costs.SCAN_BYTES + source.window))
+        fits = source.footprint(self.budget.threads) <= room
+        if width and source.is_plain:
+            is_sparse = 4 * self.rows * (width + _PAGE) < source.bytes
+            if is_sparse or (width >= WIDE_ROW and not fits):
+                return "reads"
+        return "memory" if fits else "spill"
+
+    def _least_bucket(self) -> int:
+        return 2 * (self.longest + BUCKET_BYTES) + _INDEX_BYTES
+
+    def _cut(self) -> Cuts:
+        sizes = [round(part.rows * self.row_bytes) + _PAGE for part in self.target.parts]
+        pieces = self.source.pieces if self.source else []
+        least = max(min(_TASK_BYTES, sum(sizes) // self.budget.threads), 16 * KiB * len(pieces))
+        if self.strategy != "spill":
+            return Cuts(batches(sizes, least), [], [])
+        bucket_rows = min(ceil_div(self.rows, self._bucket_count()), _MOST_BUCKET_ROWS)
+        gathers = batches(sizes, max(least, round(bucket_rows * self.row_bytes)))
+        buckets = [self.target.parts[0].first]
+        for _, stop in gathers:
+            end = self.target.parts[stop - 1].end
+            if end > buckets[-1]:
+                count = ceil_div(end - buckets[-1], bucket_rows)
+                buckets += even_bounds(buckets[-1], end, count)[1:]
+        share = stored_bytes(pieces) // (16 * self.budget.threads)
+        scatters = batches([stored_bytes([piece]) for piece in pieces], max(share, RUN_BYTES))
+        return Cuts(gathers, scatters, buckets)
+
+    def _bucket_count(self) -> int:
+        """Small buckets if reads stay large; else buckets that still fit; else a second pass."""
+        total = self.bytes + _RECORD_OVERHEAD * self.rows
+        run = self._largest_run()
+        comfortable = min(ceil_div(total, BUCKET_BYTES), run // _GOOD_EXTENT)
+        limit = self._shape_within(self.bytes, self.budget.working, LARGEST_BUCKET).bucket_bytes
+        needed = min(ceil_div(total, limit * 4 // 5), run // _SMALLEST_EXTENT)
+        return clamp(max(comfortable, needed), 1, MOST_BUCKETS)
+
+    def _scatter_overhead(self) -> int:
+        window = self.source.window if self.source else 0
+        return costs.SCAN_BYTES + costs.SPILL_WRITER_BYTES + window + self.longest
+
+    def _largest_run(self) -> int:
+        overhead, least = self._scatter_overhead(), max(self.longest, RUN_BYTES // 2)
+        self.budget.require(overhead + least, f"spilling {self.target.name}")
+        lanes = clamp(self.budget.working // (overhead + least), 1, self.budget.threads)
+        return self.budget.working // lanes - overhead
+
+    def scatter_memory(self, task_bytes: int) -> tuple[int, int]:
+        """The size of a run, and the memory of a scatter task that spills `task_bytes`."""
+        buckets = len(self.cuts.buckets)
+        wanted = min(max(RUN_BYTES, 2 * _GOOD_EXTENT * buckets), 2 * task_bytes + KiB * buckets)
+        run = clamp(wanted, self.longest, self._largest_run())
+        return run, run + self._scatter_overhead()
+
+    def shape(self, task_bytes: int, memory: int) -> Shape:
+        widest = max((b - a for a, b in pairwise(self.cuts.buckets)), default=0)
+        usual_bucket = round(widest * (self.row_bytes + _RECORD_OVERHEAD))
+        return self._shape_within(task_bytes, memory, min(2 * usual_bucket + MiB, LARGEST_BUCKET))
+
+    def _shape_within(self, task_bytes: int, memory: int, largest_bucket: int) -> Shape:
+        """As many cores as the task can use and `memory` allows."""
+        cores = clamp(task_bytes // _BYTES_PER_THREAD, 1, self.budget.threads)
+        if task_bytes * self.budget.threads <= self.bytes and task_bytes <= 2 * _TASK_BYTES:
+            cores = 1  # small tasks overlap their syncs by running side by side
+        while True:
+            shape = self._shape_on(cores, task_bytes, memory, largest_bucket)
+            if shape.memory <= memory or cores == 1:
+                return shape
+            cores -= max(1, cores // 8)
+
+    def _shape_on(self, cores: int, task_bytes: int, memory: int, largest_bucket: int) -> Shape:
+        encoding, threads = self.target.encoding, cores
+        block_bytes = costs.BLOCK_BYTES
+        if encoding and encoding["codec"] == "zst":
+            encoding, threads = {**encoding, "threads": cores}, ceil_div(cores, 4)
+        elif encoding:
+            block_bytes = costs.GZIP_BLOCK_BYTES
+        if self.strategy == "reads" and not encoding and memory > 16 * self.longest:
+            threads *= 2  # some wait for the disk while others copy
+        block_bytes = clamp(task_bytes // (4 * threads), costs.SMALLEST_BLOCK, block_bytes)
+        used = costs.writing_memory(encoding, threads, block_bytes, task_bytes)
+        block_rows, bucket_bytes = self._block_rows(block_bytes), 0
+        if self.strategy == "reads":
+            used += threads * (block_rows * (self.longest + 64) + 2 * MiB)
+        elif self.strategy == "spill":
+            # A thread holds a bucket, and the output made from it while an earlier one is written.
+            room = (memory - used - _INDEX_BYTES) // (2 * threads)
+            least = max(self.longest, min(BUCKET_BYTES, largest_bucket))
+            bucket_bytes = clamp(room, least, largest_bucket)
+            used += 2 * threads * bucket_bytes + _INDEX_BYTES
+        return Shape(cores, threads, encoding, block_bytes, block_rows, bucket_bytes, used)
+
+    def _block_rows(self, block_bytes: int) -> int:
+        width = self.target.format.width
+        if not width:
+            return max(1, int(0.95 * block_bytes / max(self.row_bytes, 1)))
+        # Blocks of whole pages are written without being moved into alignment first.
+        rows, step = max(1, block_bytes // width), _PAGE // math.gcd(width, _PAGE)
+        return rows - rows % step or rows
+
+
+def least_writing_memory(encoding: Encoding | None, size: int = 1 << 40) -> int:
+    return costs.writing_memory(encoding, 1, costs.BLOCK_BYTES, size)

@@ -1,0 +1,107 @@
+"""Runs tasks on threads, within limits on cores and memory, while the caller's thread stays free.
+
+Python sees signals only on the main thread, so that one only waits, and Ctrl-C reaches it at once.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rowdeal import _core
+from rowdeal._errors import WindowError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from rowdeal._engine.budget import Budget
+    from rowdeal._engine.tasks import Task
+    from rowdeal._report import Report
+
+_TICK_SECONDS = 0.1
+# A task that is stuck in a system call, such as a write to a full pipe, is left behind.
+_PATIENCE_SECONDS = 0.4
+
+
+class Step(NamedTuple):
+    task: Task
+    done: Callable[[Any], Step | None]  # is given the result, and may name a step to run next
+    memory: int = 0
+    threads: float = 1
+
+
+class Runner:
+    def __init__(self, budget: Budget, report: Report) -> None:
+        self.budget = budget
+        self.report = report
+        self.worker = _core.Worker()
+
+    def run(self, stage: str, total: int | None, steps: Iterable[Step], taken: int = 0) -> None:
+        """Runs `steps`, in order as far as they start. `taken` is memory that rows occupy."""
+        results: SimpleQueue[tuple[threading.Thread, Any]] = SimpleQueue()
+        running: dict[threading.Thread, Step] = {}
+        upcoming, waiting = iter(steps), list[Step]()
+        memory, already = self.budget.working - taken, self.worker.progress()
+        self.report.stage(stage, total)
+        try:
+            while True:
+                if not waiting and (step := next(upcoming, None)):
+                    waiting.append(step)
+                if waiting and self._fits([*running.values(), waiting[0]], memory):
+                    step = waiting.pop(0)
+                    thread = threading.Thread(target=self._work, args=(step, results), daemon=True)
+                    running[thread] = step
+                    thread.start()
+                elif not running:
+                    return
+                elif follow_up := self._collect(results, running):
+                    waiting.insert(0, follow_up)
+                self.report.progress(self.worker.progress() - already)
+        except BaseException as error:
+            # Only after this error does the job go on, and for that every task must have ended.
+            self._stop(running, None if isinstance(error, WindowError) else _PATIENCE_SECONDS)
+            raise
+
+    def result(self, stage: str, task: Task, total: int | None = None) -> Any:
+        """Runs one task by itself."""
+        results: list[Any] = []
+        self.run(stage, total, [Step(task, results.append)])
+        return results[0]
+
+    def _fits(self, steps: list[Step], memory: int) -> bool:
+        return len(steps) == 1 or (
+            sum(step.threads for step in steps) <= self.budget.threads
+            and sum(step.memory for step in steps) <= memory
+        )
+
+    def _work(self, step: Step, results: SimpleQueue[tuple[threading.Thread, Any]]) -> None:
+        try:
+            result = self.worker.run(step.task)
+        except BaseException as error:
+            result = error
+        results.put((threading.current_thread(), result))
+
+    def _collect(
+        self,
+        results: SimpleQueue[tuple[threading.Thread, Any]],
+        running: dict[threading.Thread, Step],
+    ) -> Step | None:
+        try:
+            thread, result = results.get(timeout=_TICK_SECONDS)
+        except Empty:
+            return None
+        thread.join()
+        step = running.pop(thread)
+        if isinstance(result, BaseException):
+            raise result
+        return step.done(result)
+
+    def _stop(self, running: Iterable[threading.Thread], patience: float | None) -> None:
+        self.worker.set_cancelled(True)
+        deadline = time.monotonic() + (patience or 0)
+        for thread in running:
+            if thread.is_alive():
+                thread.join(patience and max(0.0, deadline - time.monotonic()))
+        self.worker.set_cancelled(patience is not None)

@@ -1,0 +1,69 @@
+"""Chooses a file's format, and reads its head with that format's module.
+
+A format only says where rows start, how they are cut, and how an output part is headed.
+`foreign` refuses what would be destroyed by any of them.
+"""
+
+from rowdeal._formats import foreign, lines, raw, vectors
+from rowdeal._formats.base import Format, Head, Inspected, Matrix
+from rowdeal._inputs.names import format_suffix
+
+__all__ = ["Format", "Head", "Inspected", "Matrix", "binary_kind", "check_spec", "inspect"]
+
+NPY_MAGIC = b"\x93NUMPY"
+_NAMED = ("lines", "nul", "csv", "npy", *vectors.DTYPES)
+
+
+def check_spec(spec: str) -> str:
+    kind, colon, argument = spec.partition(":")
+    if kind == "csv" and colon:
+        valid = len(argument.encode()) == 1 and argument not in '"\r\n'
+    elif colon and argument.isdecimal():
+        return raw.Raw(kind, int(argument)).spec
+    else:
+        valid = spec in _NAMED
+    if not valid:
+        raise ValueError(f"{spec!r} is not a format; there are {foreign.FORMATS}")
+    return spec
+
+
+def binary_kind(name: str) -> str | None:
+    """The matrix format that a file's name stands for, if any."""
+    suffix = format_suffix(name)[1:]
+    if suffix in raw.SUFFIXES:
+        return "raw"
+    return suffix if suffix == "npy" or suffix in vectors.DTYPES else None
+
+
+def spec_by_looks(head: Head, raw_spec: str | None, zero_terminated: bool) -> str:
+    """The format that a file's name and first bytes stand for."""
+    kind = "npy" if head.data.startswith(NPY_MAGIC) else binary_kind(head.name)
+    foreign.refuse_container(head, is_matrix=kind is not None)
+    if kind == "raw":
+        return raw_spec or head.refuse(
+            "a headerless matrix needs --dim, and --dtype unless it holds float32"
+        )
+    if kind:
+        return kind
+    foreign.refuse_unless_lines(head, zero_terminated)
+    if zero_terminated:
+        return "nul"
+    return "csv" if format_suffix(head.name) == ".csv" else "lines"
+
+
+def inspect(head: Head, spec: str, header: bool | None) -> Inspected:
+    """`header` says whether text has one; None leaves that to the format."""
+    kind, _, argument = spec.partition(":")
+    if kind in ("lines", "nul"):
+        return lines.inspect(head, kind, has_header=bool(header))
+    if kind == "csv":
+        from rowdeal._formats import csv
+
+        return csv.inspect(head, argument, header)
+    if kind == "npy":
+        from rowdeal._formats import npy
+
+        return npy.inspect(head)
+    if kind in vectors.DTYPES:
+        return vectors.inspect(head, kind)
+    return Inspected(raw.Raw(kind, int(argument)), start=0)

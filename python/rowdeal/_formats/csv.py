@@ -1,0 +1,101 @@
+"""CSV: finds the separator and the header. The core's CSV parser finds where records end."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING
+
+from rowdeal import _core
+from rowdeal._formats.base import Head, Inspected
+from rowdeal._formats.lines import LONGEST_HEADER, Text, mark_bytes, shown
+from rowdeal._numbers import KiB, show_size
+
+if TYPE_CHECKING:
+    from rowdeal._engine.tasks import Splitting
+
+# A decimal comma is far more common than a stray tab or semicolon, so the comma loses ties.
+_SEPARATORS = "\t;|,"
+_SAMPLE_BYTES = 64 * KiB
+_SAMPLE_RECORDS = 50
+# What may stand above the header: blank lines, and the line that tells Excel the separator.
+_PREAMBLE = re.compile(rb'(?:"?sep=(.)"?\r?\n)?(?:\r?\n)*')
+
+
+def inspect(head: Head, separator: str, header: bool | None) -> Inspected:
+    head.extend(_SAMPLE_BYTES)
+    mark = mark_bytes(head)
+    preamble = _PREAMBLE.match(head.data, mark)
+    assert preamble, "every part of the pattern is optional"
+    body = preamble.end() if header is not False or preamble[1] else mark
+    sample = head.data[body:].decode("latin-1")
+    if not separator:
+        separator = preamble[1].decode("latin-1") if preamble[1] else _likely_separator(sample)
+    splitting: Splitting = {"kind": "csv", "separator": ord(separator), "crlf": False}
+
+    def ends(data: bytes) -> list[int]:
+        return _core.row_ends(splitting, data[body:])[:1]
+
+    head.extend_until(lambda data: bool(ends(data)), LONGEST_HEADER)
+    first_end = next(iter(ends(head.data + b"\n" * head.is_whole)), None)
+    first = head.data[body:][:first_end]
+    splitting["crlf"] = first.endswith(b"\r\n")
+
+    start, names = body, None
+    if header is not False and first:
+        if first_end is None:
+            limit = "the end of the file" if head.is_whole else show_size(LONGEST_HEADER)
+            head.refuse(f"its header runs on past {limit}; is a quote left unclosed?")
+        if header is None:
+            _refuse_title(head, first, _records(sample, separator))
+        start, names = body + len(first), first.rstrip(b"\r\n")
+    top = head.data[:start] + (b"\n" if names and not first.endswith(b"\n") else b"")
+    kind = f"CSV separated by {separator!r}"
+    format = Text(f"csv:{separator}", kind, splitting, top, names)
+    if not names:
+        format.description += " with no header"
+    return Inspected(format, start)
+
+
+def _records(sample: str, separator: str) -> list[list[str]]:
+    """The first records that are not blank. The last may be cut short."""
+    records = []
+    try:
+        for record in islice(csv.reader(io.StringIO(sample), delimiter=separator), _SAMPLE_RECORDS):
+            records.append(record)
+    except csv.Error:
+        pass  # a bare CR or a huge field: what came before is sample enough
+    return [record for record in records if record]
+
+
+def _likely_separator(sample: str) -> str:
+    """The one that cuts most records into as many fields as the one before."""
+
+    def score(separator: str) -> tuple[bool, int, int]:
+        widths = [len(record) for record in _records(sample, separator)]
+        steady = sum(1 < a == b for a, b in pairwise(widths))
+        beside_quotes = sample.count(f'{separator}"') + sample.count(f'"{separator}')
+        return max(widths[:1], default=0) > 1, steady, beside_quotes
+
+    best = max(_SEPARATORS, key=score)
+    if score(best)[0]:
+        return best
+    # One column, or a title on top, which only a separator in all later records can tell.
+    return max(",;\t|", key=lambda separator: score(separator)[1])
+
+
+def _refuse_title(head: Head, first: bytes, records: list[list[str]]) -> None:
+    """A title would be kept on top, and the real header shuffled in among the rows."""
+    filled = [sum(bool(field.strip()) for field in record) for record in records]
+    if len(filled) < 3:
+        return
+    usual, times = Counter(filled[1:]).most_common(1)[0]
+    unnamed_index = filled[0] == 1 and usual == 2 == len(records[0]) and not records[0][0]
+    if filled[0] <= 1 < usual and 2 * times >= len(filled) - 1 and not unnamed_index:
+        head.refuse(
+            f"the first line, {shown(first)}, looks like a title: the records below have {usual} "
+            "fields. Remove what stands above the header, or give --header if this is the header"
+        )

@@ -1,0 +1,132 @@
+"""Refuses files that shuffling as rows would destroy. `--format` overrules all of this."""
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
+from typing import NoReturn
+
+from rowdeal._formats.base import Head
+from rowdeal._inputs.names import format_suffix, split_codec
+from rowdeal._numbers import MiB
+
+FORMATS = (
+    "lines, nul, csv, csv:SEPARATOR, npy, fvecs, ivecs, bvecs, fbin, ibin, u8bin, i8bin "
+    "and DTYPE:DIM, such as float16:1024"
+)
+
+_LONGEST_FIRST_LINE = 8 * MiB
+_MAGICS = {
+    b"PK\x03\x04": "a zip archive, as torch and .npz files are",
+    b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": "a torch file",
+    b"\x89HDF\r\n": "an HDF5 file",
+    b"PAR1\x15": "a Parquet file",
+    b"ARROW1\0": "an Arrow file",
+    b"SQLite format 3\0": "an SQLite database",
+    b"MMIDIDX\0": "the index of a tokenised dataset",
+    b"\x04\x22\x4d\x18": "LZ4 data",
+    b"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    b"Rar!\x1a\x07": "a RAR archive",
+    b"\xff\x06\0\0sNaPpY": "Snappy data",
+}
+# Too short to rule out at the start of a matrix.
+_SHORT_MAGICS = {
+    **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
+    b"\x1f\x8b\x08": "compressed twice",
+    b"\x28\xb5\x2f\xfd": "compressed twice",
+    b"\x1f\x9d": "compress (.Z) data",
+    b"\x5d\0\0": "LZMA data",
+    b"LZIP\x01": "lzip data",
+    b"\xff\xff\xff\xff": "an Arrow stream",
+}
+_CONTAINER_SUFFIXES = (
+    *(".parquet", ".arrow", ".feather", ".avro", ".orc", ".tfrecord", ".tfrecords", ".xlsx"),
+    *(".npz", ".pth", ".ckpt", ".pkl", ".safetensors", ".h5", ".hdf5", ".tar", ".tgz", ".zip"),
+)
+# Two- and three-letter suffixes such as .fa and .pt are languages too, so content decides those.
+_MULTI_LINE_SUFFIXES = (
+    *(".xml", ".tmx", ".xliff", ".sgm", ".sgml", ".html", ".yaml", ".warc"),
+    *(".fastq", ".fq", ".fasta", ".conll", ".conllu"),
+)
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TEXT_SUFFIXES = (".txt", ".tsv", ".csv", *_JSON_SUFFIXES)
+_CONTROL_BYTES = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\x1b")
+
+
+def refuse_container(head: Head, *, is_matrix: bool) -> None:
+    data = head.data
+    for magic, what in (_MAGICS if is_matrix else _MAGICS | _SHORT_MAGICS).items():
+        if data.startswith(magic):
+            _refuse(head, f"it is {what}")
+    if data[257:263] in (b"ustar\0", b"ustar "):
+        _refuse(head, "it is a tar archive")
+    if data[4:10] == b'\0\0\0\0{"':
+        _refuse(head, "it is a safetensors file")
+    if (suffix := format_suffix(head.name)) in _CONTAINER_SUFFIXES:
+        _refuse(head, f"a {suffix} file is not made of rows")
+
+
+def refuse_unless_lines(head: Head, zero_terminated: bool) -> None:
+    suffix = format_suffix(head.name)
+    if head.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE)) or (
+        not zero_terminated and _has_wide_line_ends(head.data)
+    ):
+        head.refuse("it is UTF-16 or UTF-32 text; convert it to UTF-8, for example with iconv")
+    if zero_terminated:
+        return
+    if suffix not in _TEXT_SUFFIXES and _looks_binary(head.data):
+        _refuse(head, "it holds binary data")
+    if suffix == ".br" and format_suffix(split_codec(head.name)[0][:-3]) in _TEXT_SUFFIXES:
+        _refuse(head, "it is Brotli data")
+    if not head.extend_until(lambda data: b"\n" in data, _LONGEST_FIRST_LINE):
+        if head.data.count(b"\r") > 1:
+            head.refuse("its lines end in CR alone; convert them to LF, for example with tr")
+        ends_in_nul = not head.is_whole or head.data.endswith(b"\0")
+        if ends_in_nul and head.data.count(b"\0") > 1 and head.data.strip(b"\0"):
+            head.refuse("its records end in NUL and not in LF; give -z")
+    first, _, rest = head.data.removeprefix(BOM_UTF8).lstrip().partition(b"\n")
+    first = first.rstrip()
+    is_fasta = suffix in (".fa", ".fna", ".faa") and first.startswith(b">")
+    if suffix in _MULTI_LINE_SUFFIXES or is_fasta or first.startswith(b"<?xml"):
+        _refuse(head, "its records take several lines each")
+    if _is_json_document(head, suffix, first, rest):
+        _refuse(head, "it is a JSON document, not one JSON value a line (jq -c converts it)")
+
+
+def _has_wide_line_ends(data: bytes) -> bool:
+    wide = max(data.count(b"\n\0"), data.count(b"\0\n"))
+    return (
+        wide > 1 and 2 * wide > data.count(b"\n") and 3 * data.count(b"\0") > len(data) > 6 * wide
+    )
+
+
+def _looks_binary(data: bytes) -> bool:
+    """Stray NULs and broken characters occur in text. Many of both do not."""
+    controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
+    if len(data) < 256 or 25 * controls < len(data):
+        return False
+    return 10 * data.decode(errors="replace").count("\ufffd") > len(data) or 2 * controls > len(
+        data
+    )
+
+
+def _is_json_document(head: Head, suffix: str, first: bytes, rest: bytes) -> bool:
+    if suffix not in _JSON_SUFFIXES:
+        return first in (b"[", b"{") and rest.lstrip().startswith((b"{", b'"'))
+    if not first.startswith((b"[", b"{")):
+        return False
+    if not rest.strip() and (head.is_whole or len(head.data) >= _LONGEST_FIRST_LINE):
+        return suffix == ".json" and first.startswith(b"[")
+    import json
+
+    try:
+        json.loads(first.decode(errors="replace"), parse_int=str)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(error.doc) - 1  # the value goes on below
+    except RecursionError:
+        pass
+    return False
+
+
+def _refuse(head: Head, reason: str) -> NoReturn:
+    head.refuse(
+        f"{reason}. To read it all the same, name its format with --format GLOB=FORMAT; "
+        f"the formats are {FORMATS}"
+    )

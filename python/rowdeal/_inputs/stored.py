@@ -1,0 +1,93 @@
+"""An input file as it is stored: where its bytes are, and how they are compressed."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from rowdeal._errors import BudgetError, FormatError, WindowError
+from rowdeal._formats import binary_kind
+from rowdeal._formats.base import FIRST_HEAD_BYTES, Head
+from rowdeal._inputs.names import split_codec
+from rowdeal._numbers import GiB, MiB, memory_option, show_size
+
+if TYPE_CHECKING:
+    from rowdeal._core import Worker
+    from rowdeal._engine.tasks import Piece
+
+CODEC_NAMES = {"gz": "gzip", "zst": "zstd", "xz": "xz", "bz2": "bzip2"}
+
+# Enough for `zstd -19`, `xz -6` and `bzip2 -9`.
+_USUAL_WINDOW = 8 * MiB
+_LARGEST_WINDOW = 2 * GiB
+_BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
+
+
+class Stored(NamedTuple):
+    name: str  # as the user knows it
+    path: str  # where the worker finds it
+    size: int
+    codec: str | None = None
+    window: int = 0  # the memory that its decoder may take
+
+    def piece(self, start: int, stop: int | None = None) -> Piece:
+        return {
+            "path": os.fsencode(self.path),
+            "codec": self.codec,
+            "window": self.window,
+            "start": start,
+            "stop": self.size if stop is None else stop,
+        }
+
+    def read(self, worker: Worker, start: int, limit: int) -> bytes:
+        return worker.head(self.piece(start), limit)
+
+    def widened(self) -> Stored:
+        if self.window >= _LARGEST_WINDOW:
+            raise FormatError(f"{self.name} needs a window above {show_size(_LARGEST_WINDOW)}")
+        return self._replace(window=2 * self.window)
+
+    def check_window(self, memory: int, *, exact: bool = True) -> None:
+        if self.window > max(memory, _USUAL_WINDOW):
+            about = "" if exact else "at least "
+            raise BudgetError(
+                f"{self.name} was compressed with a window of {about}{show_size(self.window)}, "
+                f"so reading it needs {about}{memory_option(self.window)}"
+            )
+
+
+def open_head(worker: Worker, file: Stored, *, sniff: bool = True) -> tuple[Stored, Head]:
+    """The file with its codec, which its first bytes tell, and the head of its decoded bytes."""
+    data = file.read(worker, 0, FIRST_HEAD_BYTES)
+    named = split_codec(file.name)[1]
+    codec = _codec_by_magic(data) if sniff else None
+    if sniff and named and data and not codec:
+        raise FormatError(f"{file.name} is not {CODEC_NAMES[named]} data, whatever its name says")
+    if codec:
+        try:
+            file, data = _decoded_head(worker, file, codec)
+        except FormatError:
+            # The first numbers of a matrix may look like a magic number by chance.
+            if named or not binary_kind(file.name):
+                raise
+    return file, Head(file.name, lambda limit: file.read(worker, 0, limit), data)
+
+
+def _decoded_head(worker: Worker, file: Stored, codec: str) -> tuple[Stored, bytes]:
+    file = file._replace(codec=codec, window=0 if codec == "gz" else _USUAL_WINDOW)
+    while True:
+        try:
+            return file, file.read(worker, 0, FIRST_HEAD_BYTES)
+        except WindowError:
+            file = file.widened()
+
+
+def _codec_by_magic(data: bytes) -> str | None:
+    is_skippable_frame = data[1:4] == b"\x2a\x4d\x18" and data[0] >> 4 == 5
+    if data.startswith(b"\x1f\x8b\x08"):
+        return "gz"
+    if data.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame:
+        return "zst"
+    if data.startswith(b"\xfd7zXZ\0"):
+        return "xz"
+    return "bz2" if data.startswith(b"BZh") and data[4:10] in _BZIP2_BLOCKS else None

@@ -1,0 +1,187 @@
+"""`rowdeal.json`, which docs/manifest.md specifies."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from rowdeal._errors import FormatError
+from rowdeal._formats import check_spec
+from rowdeal._inputs.names import MANIFEST
+from rowdeal._inputs.stored import CODEC_NAMES
+
+VERSION = 1
+
+
+class PartRecord(NamedTuple):
+    path: str
+    codec: str | None
+    rows: int
+    bytes: int
+    header_bytes: int
+    header_crc32: int
+    digest: str
+
+
+class ColumnRecord(NamedTuple):
+    name: str
+    format: str
+    header: bool
+    parts: list[PartRecord]
+
+
+class Split(NamedTuple):
+    name: str | None  # None for an output that is not split
+    part_rows: list[int]
+
+
+class Manifest(NamedTuple):
+    operation: str
+    seed: int | None
+    source_rows: int
+    positions: tuple[int, int]
+    in_parts: bool
+    splits: list[Split]
+    columns: list[ColumnRecord]
+
+    @property
+    def rows(self) -> int:
+        return self.positions[1] - self.positions[0]
+
+    @property
+    def part_paths(self) -> list[str]:
+        return [part.path for column in self.columns for part in column.parts]
+
+    def texts(self) -> dict[str, str]:
+        """The text at each manifest's path: a split's folder is an output in its own right."""
+        texts, position, part = {}, self.positions[0], 0
+        for name, part_rows in self.splits:
+            end, parts = position + sum(part_rows), slice(part, part + len(part_rows))
+            if name is not None:
+                columns = [_within(column, name, parts) for column in self.columns]
+                alone = self._replace(
+                    positions=(position, end), splits=[Split(None, part_rows)], columns=columns
+                )
+                texts[f"{name}/{MANIFEST}"] = alone._text()
+            position, part = end, parts.stop
+        return {**texts, MANIFEST: self._text()}
+
+    def _text(self) -> str:
+        return json.dumps({"version": VERSION, **_plain(self)}, indent=1) + "\n"
+
+
+def read(folder: str) -> Manifest:
+    path = os.path.join(folder, MANIFEST)
+    with open(path, "rb") as file:
+        text = file.read()
+    try:
+        fields = json.loads(text)
+        version = _typed(fields["version"], int)
+        if version > VERSION:
+            raise FormatError(
+                f"{path} has format version {version}, and this rowdeal reads up to {VERSION}; "
+                "upgrade rowdeal"
+            )
+        return _parsed(fields)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise FormatError(f"{path} is not a valid manifest: {reason}") from None
+
+
+def read_if_any(folder: str) -> Manifest | None:
+    return read(folder) if os.path.isfile(os.path.join(folder, MANIFEST)) else None
+
+
+def listed_files(folder: str) -> list[str]:
+    """Every file of the output in `folder`, manifests too; none if it has no manifest."""
+    manifest = read_if_any(folder)
+    if not manifest:
+        return []
+    below = [f"{split.name}/{MANIFEST}" for split in manifest.splits if split.name]
+    return [*manifest.part_paths, *below, MANIFEST]
+
+
+def _within(column: ColumnRecord, split: str, parts: slice) -> ColumnRecord:
+    below = [
+        part._replace(path=part.path.removeprefix(split + "/")) for part in column.parts[parts]
+    ]
+    return column._replace(parts=below)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return {key: _plain(field) for key, field in value._asdict().items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _parsed(fields: Any) -> Manifest:
+    start, end = (_count(position) for position in fields["positions"])
+    manifest = Manifest(
+        operation=_one_of(fields["operation"], ("shuffle", "unshuffle", "take")),
+        seed=None if fields["operation"] == "take" else _count(fields["seed"], 1 << 64),
+        source_rows=_count(fields["source_rows"]),
+        positions=(start, end),
+        in_parts=_typed(fields["in_parts"], bool),
+        splits=[_split(each) for each in fields["splits"]],
+        columns=[_column(each) for each in fields["columns"]],
+    )
+    part_rows = [rows for split in manifest.splits for rows in split.part_rows]
+    agree = all([part.rows for part in column.parts] == part_rows for column in manifest.columns)
+    is_inside = manifest.operation == "take" or end <= manifest.source_rows
+    if not (
+        manifest.columns and part_rows and agree and is_inside and sum(part_rows) == end - start
+    ):
+        raise ValueError("its row counts disagree")
+    if len(set(manifest.part_paths)) < len(manifest.part_paths):
+        raise ValueError("it lists a part twice")
+    return manifest
+
+
+def _split(fields: Any) -> Split:
+    name, part_rows = fields["name"], [_count(rows) for rows in fields["part_rows"]]
+    if not part_rows:
+        raise ValueError("a split has no part")
+    return Split(None if name is None else _inside(name), part_rows)
+
+
+def _column(fields: Any) -> ColumnRecord:
+    return ColumnRecord(
+        name=_typed(fields["name"], str),
+        format=check_spec(_typed(fields["format"], str)),
+        header=_typed(fields["header"], bool),
+        parts=[_part(each) for each in fields["parts"]],
+    )
+
+
+def _part(fields: Any) -> PartRecord:
+    counts = {key: _count(fields[key]) for key in ("rows", "bytes", "header_bytes", "header_crc32")}
+    codec = _one_of(fields["codec"], (None, *CODEC_NAMES))
+    return PartRecord(
+        _inside(fields["path"]), codec, **counts, digest=_typed(fields["digest"], str)
+    )
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"{value!r:.60} is not of type {kind.__name__}")
+    return value
+
+
+def _one_of(value: Any, choices: tuple[str | None, ...]) -> Any:
+    if value not in choices:
+        raise ValueError(f"{value!r:.60} is unknown")
+    return value
+
+
+def _count(value: Any, limit: int = 1 << 63) -> int:
+    if not 0 <= _typed(value, int) < limit:
+        raise ValueError(f"{value} is out of range")
+    return int(value)
+
+
+def _inside(path: Any) -> str:
+    """`--overwrite` deletes what a manifest lists, so no path may lead out of the folder."""
+    if b"\0" in os.fsencode(_typed(path, str)) or {"", ".", ".."} & set(path.split("/")):
+        raise ValueError(f"the path {path!r:.60} leaves its folder")
+    return str(path)
