@@ -8,7 +8,9 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 
 .PHONY: build demo test lint bench dist clean
 
+# An installed wheel has its bytecode too. Without it, the command takes twice as long to start.
 build: $(NATIVE)
+	$(BIN)/python -m compileall -q python
 
 demo: build
 	rm -rf demo
