@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from rowdeal._formats.base import Head, Inspected, Matrix
 from rowdeal._numbers import MiB
 
-_LONGEST_HEADER = MiB
+LONGEST_HEADER = MiB
 _MAGIC_BYTES = 8
 
 
@@ -22,16 +22,18 @@ class Npy(Matrix):
         self.description += " (.npy)"
 
     def header(self, rows: int) -> bytes:
-        # NumPy's public writers stop at version 2, which cannot name fields outside Latin-1.
-        descr = npy.dtype_to_descr(self.dtype)
-        text = repr({"descr": descr, "fortran_order": False, "shape": (rows, *self.shape)})
-        version = 3 if not text.isascii() else 2 if len(text) > 65_000 else 1
-        length_bytes = 2 if version == 1 else 4
-        fields = text.encode()
-        fields += (
-            b" " * (-(_MAGIC_BYTES + length_bytes + len(fields) + 1) % npy.ARRAY_ALIGN) + b"\n"
-        )
-        return npy.magic(version, 0) + len(fields).to_bytes(length_bytes, "little") + fields
+        return header(self.dtype, (rows, *self.shape))
+
+
+def header(dtype: np.dtype[Any], shape: tuple[int, ...], *, fortran_order: bool = False) -> bytes:
+    # NumPy's public writers stop at version 2, which cannot name fields outside Latin-1.
+    descr = npy.dtype_to_descr(dtype)
+    text = repr({"descr": descr, "fortran_order": fortran_order, "shape": shape})
+    version = 3 if not text.isascii() else 2 if len(text) > 65_000 else 1
+    length_bytes = 2 if version == 1 else 4
+    fields = text.encode()
+    fields += b" " * (-(_MAGIC_BYTES + length_bytes + len(fields) + 1) % npy.ARRAY_ALIGN) + b"\n"
+    return npy.magic(version, 0) + len(fields).to_bytes(length_bytes, "little") + fields
 
 
 def inspect(head: Head) -> Inspected:
@@ -55,7 +57,7 @@ def _read_header(head: Head) -> tuple[int, tuple[tuple[int, ...], bool, np.dtype
         raise ValueError(f"version {version} is unknown")
     first = _MAGIC_BYTES + (2 if version == 1 else 4)
     start = first + int.from_bytes(head.data[_MAGIC_BYTES:first], "little")
-    if start > _LONGEST_HEADER or len(head.extend(start)) < start:
+    if start > LONGEST_HEADER or len(head.extend(start)) < start:
         raise ValueError(f"its header claims {start:,} bytes")
     fields = head.data[first:start]
     if version == 3:

@@ -30,8 +30,11 @@ from rowdeal._output.staging import Staging
 from rowdeal._report import Report
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from rowdeal._engine.moving import Written
     from rowdeal._engine.tasks import Order
+    from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._output.layout import Cutting, Layout, Target
 
@@ -107,6 +110,8 @@ class Job:
         )
         self.input.stamps.add(operation.guarded_paths())
         self.destination = Destination(self._tmp_dir)
+        # A caller may cut a column's bytes into rows in its own way.
+        self.view: Callable[[Column], Column] = lambda column: column
 
     @property
     def came_in_parts(self) -> bool:
@@ -167,7 +172,7 @@ class Job:
 
     def _write(self) -> Manifest:
         runner, destination = self.runner, self.destination
-        columns = self.input.open(runner, destination)
+        columns = list(map(self.view, self.input.open(runner, destination)))
         self.report.columns(columns, self.input.found.skipped)
         if destination.is_folder:
             encodings = self.layout.folder_encodings(columns)

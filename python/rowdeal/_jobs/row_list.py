@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rowdeal._engine.runner import Runner
     from rowdeal._output.destination import Destination
 
-_BLOCK_ROWS = 1 << 19
+BLOCK_ROWS = 1 << 19
 
 
 class RowFile:
@@ -94,7 +94,7 @@ class RowArray:
         raise IndexError(reason)
 
     def _blocks(self) -> Iterator[NDArray[Any]]:
-        return (self._rows[at : at + _BLOCK_ROWS] for at in range(0, len(self._rows), _BLOCK_ROWS))
+        return (self._rows[at : at + BLOCK_ROWS] for at in range(0, len(self._rows), BLOCK_ROWS))
 
 
 def _read_blocks(path: str, start: int, dtype: Any) -> Iterator[NDArray[Any]]:
@@ -102,7 +102,7 @@ def _read_blocks(path: str, start: int, dtype: Any) -> Iterator[NDArray[Any]]:
 
     with open(path, "rb") as file:
         file.seek(start)
-        while data := file.read(_BLOCK_ROWS * dtype.itemsize):
+        while data := file.read(BLOCK_ROWS * dtype.itemsize):
             yield np.frombuffer(data, dtype)
 
 

@@ -45,10 +45,10 @@ def take(
     row_list = (
         RowFile(os.fspath(listed)) if isinstance(listed, str | os.PathLike) else RowArray(listed)
     )
-    return Job(_Take(row_list, is_dropped=rows is None), src, out, options).run()
+    return Job(Take(row_list, is_dropped=rows is None), src, out, options).run()
 
 
-class _Take(Operation):
+class Take(Operation):
     name, verb = "take", "Took"
 
     def __init__(self, row_list: RowFile | RowArray, *, is_dropped: bool) -> None:

@@ -14,6 +14,12 @@ pub const PAGE: usize = 4096;
 const SLACK: usize = 3 * PAGE;
 const HUGE_PAGE: usize = 2 << 20;
 
+/// Far enough ahead to cover a miss in both the cache and the page table.
+pub const PREFETCH_ROWS: usize = 16;
+/// Past this, the hardware has noticed the row by itself.
+const PREFETCH_BYTES: usize = 512;
+pub const CACHE_LINE: usize = 64;
+
 pub struct Buffer {
     memory: MmapMut,
     len: usize,
@@ -110,5 +116,20 @@ pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch is a hint that never faults.
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}
+
+/// Starts loading a row that will be copied `PREFETCH_ROWS` rows from now.
+#[inline]
+pub fn prefetch_row(row: &[u8]) {
+    let len = row.len().min(PREFETCH_BYTES);
+    // Three lines cover most rows of text, without a branch on their length to mispredict.
+    prefetch(row.as_ptr());
+    prefetch(row.as_ptr().wrapping_add(len.min(CACHE_LINE + 1).wrapping_sub(1)));
+    prefetch(row.as_ptr().wrapping_add(len.wrapping_sub(1)));
+    if len > 3 * CACHE_LINE {
+        (2 * CACHE_LINE..len)
+            .step_by(CACHE_LINE)
+            .for_each(|at| prefetch(row.as_ptr().wrapping_add(at)));
     }
 }

@@ -4,18 +4,12 @@ use std::mem;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::gather::Gather;
-use crate::buffer::{Buffer, prefetch};
+use crate::buffer::{Buffer, PREFETCH_ROWS, prefetch_row};
 use crate::codec::{Encoding, MemberEncoder};
 use crate::cuts::Cuts;
 use crate::digest::{Tally, hash_row};
 use crate::error::{Error, Result};
 use crate::worker::Worker;
-
-/// Far enough ahead to cover a miss in both the cache and the page table.
-const PREFETCH_ROWS: usize = 16;
-/// Past this, the hardware has noticed the row by itself.
-const PREFETCH_BYTES: usize = 512;
-const CACHE_LINE: usize = 64;
 
 pub enum Message {
     Bytes { part: usize, loan: Loan },
@@ -184,19 +178,5 @@ impl<'a> Emitter<'a> {
         self.pending.clear();
         let loan = Loan { buffer: Some(buffer), home: self.pool.home.clone() };
         self.block.send(Message::Bytes { part: self.part, loan }).map_err(|_| Error::Cancelled)
-    }
-}
-
-#[inline]
-fn prefetch_row(row: &[u8]) {
-    let len = row.len().min(PREFETCH_BYTES);
-    // Three lines cover most rows of text, without a branch on their length to mispredict.
-    prefetch(row.as_ptr());
-    prefetch(row.as_ptr().wrapping_add(len.min(CACHE_LINE + 1).wrapping_sub(1)));
-    prefetch(row.as_ptr().wrapping_add(len.wrapping_sub(1)));
-    if len > 3 * CACHE_LINE {
-        (2 * CACHE_LINE..len)
-            .step_by(CACHE_LINE)
-            .for_each(|at| prefetch(row.as_ptr().wrapping_add(at)));
     }
 }
