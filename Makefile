@@ -6,7 +6,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Ca
 
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo test lint bench dist clean
+.PHONY: build demo test test-all lint bench dist clean
 
 # An installed wheel has its bytecode too. Without it, the command takes twice as long to start.
 build: $(NATIVE)
@@ -20,7 +20,12 @@ demo: build
 
 test: build $(VENV)/has-test
 	cargo test --locked -p rowdeal-core
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/integration
+
+# Adds the tests that run real torch, MPI and the like. A skipped test fails the run.
+test-all: build $(VENV)/has-test-all
+	cargo test --locked -p rowdeal-core
+	$(BIN)/pytest --no-skips
 
 lint: $(VENV)/has-lint
 	cargo fmt --check

@@ -53,7 +53,7 @@ _MODULES = {
     "unshuffle": "_jobs.unshuffle",
     "verify": "_jobs.verify",
 }
-_SUBMODULES = ("kosh", "sampling", "sharded", "sisa", "splits", "transforms")
+_SUBMODULES = ("cache", "kosh", "sampling", "sharded", "sisa", "splits", "transforms")
 
 
 def __dir__() -> list[str]:

@@ -128,7 +128,9 @@ class Permutation:
     def _at_array(self, key: Any) -> NDArray[np.int64]:
         import numpy as np
 
-        positions = _integer_array(key)
+        from rowdeal._rows import integer_array
+
+        positions = integer_array(key, "position")
         rows = np.empty(positions.shape, np.int64)
         flat_positions, flat_rows = positions.reshape(-1), rows.reshape(-1)
         for start in range(0, rows.size, _ROWS_PER_CALL):
@@ -143,20 +145,6 @@ class Permutation:
                 piece[piece < 0] += self._n
             self._native.apply(piece.data)
         return rows
-
-
-def _integer_array(key: Any) -> NDArray[Any]:
-    import numpy as np
-
-    positions = np.asarray(key)
-    if positions.dtype.kind in "iu":
-        return positions
-    if not isinstance(key, list | range):
-        raise TypeError(f"positions must be integers, not {positions.dtype}")
-    # NumPy reads an empty list, or one of very large integers, as floats or objects.
-    items = np.asarray(key, dtype=object)
-    integers = [checked_integer("a position", item) for item in items.flat]
-    return np.array(integers, dtype=object).reshape(items.shape)
 
 
 def _checked_unsigned(name: str, value: SupportsIndex, *, bits: int) -> int:

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+pub mod borrow;
 mod error;
 mod permutation;
 mod worker;

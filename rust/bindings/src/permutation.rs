@@ -8,6 +8,8 @@ use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use rowdeal_core::permutation::MAX_ROWS;
 
+use crate::borrow::rows_mut;
+
 /// Fewer rows than this do not pay for starting a thread.
 const MIN_ROWS_PER_THREAD: usize = 1 << 18;
 
@@ -38,7 +40,7 @@ impl Permutation {
     }
 
     fn apply(&self, py: Python<'_>, mut values: PyBuffer<i64>) -> PyResult<()> {
-        let values = writable_values(&mut values)?;
+        let values = rows_mut(&mut values)?;
         py.detach(|| {
             if values.iter().any(|&value| value >= self.0.rows()) {
                 return Err(out_of_range());
@@ -48,7 +50,7 @@ impl Permutation {
     }
 
     fn fill(&self, py: Python<'_>, first: u64, mut out: PyBuffer<i64>) -> PyResult<()> {
-        let out = writable_values(&mut out)?;
+        let out = rows_mut(&mut out)?;
         if first.saturating_add(out.len() as u64) > self.0.rows() {
             return Err(out_of_range());
         }
@@ -60,20 +62,6 @@ impl Permutation {
 
 fn out_of_range() -> PyErr {
     PyIndexError::new_err("position out of range")
-}
-
-/// The buffer as unsigned values: a negative one reads as 2^63 or more, which no order holds.
-fn writable_values(buffer: &mut PyBuffer<i64>) -> PyResult<&mut [u64]> {
-    if buffer.readonly() || !buffer.is_c_contiguous() {
-        return Err(PyValueError::new_err("the buffer must be writable and contiguous"));
-    }
-    if buffer.item_count() == 0 {
-        return Ok(&mut []);
-    }
-    // SAFETY: `PyBuffer` checked the items' size and alignment, and keeps the memory in place
-    // while it is borrowed. The memory is writable and contiguous. The Python half passes only
-    // buffers that it has just allocated, so nothing else reads or writes them.
-    Ok(unsafe { std::slice::from_raw_parts_mut(buffer.buf_ptr().cast(), buffer.item_count()) })
 }
 
 /// Calls `work(offset, share)` on consecutive shares of `values`, one for each CPU worth using.
