@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde::Deserialize;
 
@@ -10,12 +11,22 @@ use crate::codec::Codec;
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::store::{Access, Location, Source};
+use crate::threads;
 use crate::worker::Worker;
 
 /// Small enough to stay in a core's cache from decoding to use.
 const BLOCK_BYTES: usize = 256 << 10;
 /// Uncached reads get no read-ahead, so they are larger.
 const UNCACHED_READ_BYTES: usize = 2_000 << 10;
+
+const SMALLEST_DECODED_AHEAD: u64 = 1 << 20;
+const BUFFERS_AHEAD: usize = 4;
+
+type Consume<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
+
+fn read_bytes(access: Access) -> usize {
+    if access == Access::Once { UNCACHED_READ_BYTES } else { BLOCK_BYTES }
+}
 
 /// A run of whole rows in one file.
 #[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
@@ -40,31 +51,75 @@ impl Piece {
         access: Access,
         mut visit: impl FnMut(&[u8], &[u32]) -> Result<bool>,
     ) -> Result<()> {
-        let read_bytes = if access == Access::Once { UNCACHED_READ_BYTES } else { BLOCK_BYTES };
-        let mut input = self.open(worker, access, read_bytes)?;
         let mut splitter = format.splitter();
         let (mut ends, mut row_is_open) = (Vec::new(), false);
-        loop {
-            worker.advance(0)?;
-            let bytes = input.fill_buf().map_err(|error| self.explain(error))?;
-            let block = &bytes[..bytes.len().min(BLOCK_BYTES)];
-            let len = block.len();
-            if len == 0 {
-                break;
+        let mut split = |bytes: &[u8]| {
+            for block in bytes.chunks(BLOCK_BYTES) {
+                worker.advance(0)?;
+                ends.clear();
+                splitter.split(block, &mut ends);
+                row_is_open = ends.last() != Some(&(block.len() as u32));
+                if !visit(block, &ends)? {
+                    row_is_open = false;
+                    return Ok(false);
+                }
             }
-            ends.clear();
-            splitter.split(block, &mut ends);
-            row_is_open = ends.last() != Some(&(len as u32));
-            if !visit(block, &ends)? {
-                return Ok(());
-            }
-            input.consume(len);
+            Ok(true)
+        };
+        if self.codec.is_some() && self.stop >= SMALLEST_DECODED_AHEAD {
+            self.decode_ahead(worker, access, &mut split)?;
+        } else {
+            self.decode(worker, access, &mut split)?;
         }
         if row_is_open {
             let ending = splitter.ending().map_err(|reason| Error::damaged(&self.path, reason))?;
             visit(ending, &[ending.len() as u32])?;
         }
         Ok(())
+    }
+
+    /// Passes `consume` the decoded bytes, for as long as it returns true.
+    fn decode(&self, worker: &Worker, access: Access, consume: Consume) -> Result<()> {
+        let mut input = self.open(worker, access, read_bytes(access))?;
+        loop {
+            let bytes = input.fill_buf().map_err(|error| self.explain(error))?;
+            let len = bytes.len();
+            if len == 0 || !consume(bytes)? {
+                return Ok(());
+            }
+            input.consume(len);
+        }
+    }
+
+    /// The same with the decoder on a thread of its own, since no codec here can use more.
+    fn decode_ahead(&self, worker: &Worker, access: Access, consume: Consume) -> Result<()> {
+        let ((filled, decoded), (emptied, free)) = (channel::<Buffer>(), channel());
+        for _ in 0..BUFFERS_AHEAD {
+            let _ = emptied.send(Buffer::with_capacity(BLOCK_BYTES * 2)?);
+        }
+        let decode = |(free, filled): (Receiver<Buffer>, Sender<Buffer>)| {
+            let mut input = self.open(worker, access, read_bytes(access))?;
+            for mut buffer in free {
+                buffer.clear();
+                let mut read =
+                    |room: &mut [u8]| input.read(room).map_err(|error| self.explain(error));
+                while buffer.room() > 0 && buffer.fill(&mut read)? > 0 {}
+                if buffer.is_empty() || filled.send(buffer).is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let lead = move || {
+            for buffer in decoded {
+                if !consume(&buffer)? {
+                    break;
+                }
+                let _ = emptied.send(buffer);
+            }
+            Ok(())
+        };
+        threads::alongside(vec![(free, filled)], decode, lead).map(drop)
     }
 
     /// The first `limit` decoded bytes, or all if there are fewer.
