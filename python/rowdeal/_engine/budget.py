@@ -15,10 +15,10 @@ HEADROOM = 56 * MiB
 SMALLEST_BUDGET = 4 * KiB
 LONGEST_ROW = 2 * GiB
 
-# With the slack that the core adds, a block is one huge page. Gzip wants smaller steps.
-BLOCK_BYTES = 2 * MiB - 12 * KiB
-GZIP_BLOCK_BYTES = MiB
-SMALLEST_BLOCK = 64 * KiB
+# With the slack that the core adds, the largest block is one huge page.
+SMALLEST_BLOCK, BLOCK_BYTES = 64 * KiB, 2 * MiB - 12 * KiB
+# Each gzip block starts with an empty dictionary, so smaller ones compress worse.
+SMALLEST_GZIP_BLOCK, GZIP_BLOCK_BYTES = 512 * KiB, MiB
 
 # What one thread needs to stream a file, beside its decoder's window, and to write a spill.
 SCAN_BYTES = 6 * MiB

@@ -176,7 +176,12 @@ class _Column:
         if strategy == "memory":
             return {"kind": "memory", "pieces": self.source.pieces, "rows": self.source.rows}
         if strategy == "reads":
-            return {"kind": "reads", "pieces": self.source.pieces, "width": self.source.longest}
+            return {
+                "kind": "reads",
+                "pieces": self.source.pieces,
+                "width": self.source.longest,
+                "uncached": self.plan.outgrows_page_cache,
+            }
         first, last = (
             self._bucket_at(self.parts[start].first),
             self._bucket_at(self.parts[stop - 1].end),

@@ -6,6 +6,7 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from rowdeal import _machine
 from rowdeal._engine import budget as costs
 from rowdeal._engine.tasks import batches, stored_bytes
 from rowdeal._numbers import GiB, KiB, MiB, ceil_div, clamp, even_bounds
@@ -75,6 +76,10 @@ class Plan:
     def spill_bytes(self) -> int:
         overhead = 4 if self.target.format.width else 5
         return self.bytes + overhead * self.rows if self.strategy == "spill" else 0
+
+    @property
+    def outgrows_page_cache(self) -> bool:
+        return self.source is not None and self.source.bytes > _machine.available_memory()
 
     def _choose(self) -> Strategy:
         source, width = self.source, self.target.format.width
@@ -155,14 +160,14 @@ class Plan:
 
     def _shape_on(self, cores: int, task_bytes: int, memory: int, largest_bucket: int) -> Shape:
         encoding, threads = self.target.encoding, cores
-        block_bytes = costs.BLOCK_BYTES
+        least_block, block_bytes = costs.SMALLEST_BLOCK, costs.BLOCK_BYTES
         if encoding and encoding["codec"] == "zst":
             encoding, threads = {**encoding, "threads": cores}, ceil_div(cores, 4)
         elif encoding:
-            block_bytes = costs.GZIP_BLOCK_BYTES
+            least_block, block_bytes = costs.SMALLEST_GZIP_BLOCK, costs.GZIP_BLOCK_BYTES
         if self.strategy == "reads" and not encoding and memory > 16 * self.longest:
             threads *= 2  # some wait for the disk while others copy
-        block_bytes = clamp(task_bytes // (4 * threads), costs.SMALLEST_BLOCK, block_bytes)
+        block_bytes = clamp(task_bytes // (4 * threads), least_block, block_bytes)
         used = costs.writing_memory(encoding, threads, block_bytes, task_bytes)
         block_rows, bucket_bytes = self._block_rows(block_bytes), 0
         if self.strategy == "reads":
