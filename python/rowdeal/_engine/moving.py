@@ -180,7 +180,7 @@ class _Column:
                 "kind": "reads",
                 "pieces": self.source.pieces,
                 "width": self.source.longest,
-                "uncached": self.plan.outgrows_page_cache,
+                "direct_files": self.plan.direct_files,
             }
         first, last = (
             self._bucket_at(self.parts[start].first),

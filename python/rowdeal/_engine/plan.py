@@ -35,6 +35,8 @@ _INDEX_BYTES = 4 * MiB
 _TASK_BYTES = 8 * MiB
 _BYTES_PER_THREAD = 512 * KiB
 _PAGE = 4 * KiB
+_MOST_DIRECT_FILES = 64
+_MOST_READS = 256  # of one thread, at once
 
 
 class Shape(NamedTuple):
@@ -78,8 +80,14 @@ class Plan:
         return self.bytes + overhead * self.rows if self.strategy == "spill" else 0
 
     @property
-    def outgrows_page_cache(self) -> bool:
-        return self.source is not None and self.source.bytes > _machine.available_memory()
+    def direct_files(self) -> int | None:
+        """How many files a thread may open to read rows past the page cache, if it should.
+
+        Caching a column that cannot stay cached costs more than reading it.
+        """
+        if self.source is None or self.source.bytes <= _machine.available_memory():
+            return None
+        return clamp(_machine.most_open_files() // (8 * self.budget.threads), 1, _MOST_DIRECT_FILES)
 
     def _choose(self) -> Strategy:
         source, width = self.source, self.target.format.width
@@ -171,7 +179,7 @@ class Plan:
         used = costs.writing_memory(encoding, threads, block_bytes, task_bytes)
         block_rows, bucket_bytes = self._block_rows(block_bytes), 0
         if self.strategy == "reads":
-            used += threads * (block_rows * (self.longest + 64) + 2 * MiB)
+            used += threads * (block_rows * (self.longest + 2 * _PAGE) + 2 * MiB)
         elif self.strategy == "spill":
             # A thread holds a bucket, and the output made from it while an earlier one is written.
             room = (memory - used - _INDEX_BYTES) // (2 * threads)
@@ -184,6 +192,8 @@ class Plan:
         width = self.target.format.width
         if not width:
             return max(1, int(0.95 * block_bytes / max(self.row_bytes, 1)))
+        if self.strategy == "reads":
+            block_bytes = min(block_bytes, _MOST_READS * width)
         # Blocks of whole pages are written without being moved into alignment first.
         rows, step = max(1, block_bytes // width), _PAGE // math.gcd(width, _PAGE)
         return rows - rows % step or rows

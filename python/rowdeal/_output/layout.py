@@ -23,7 +23,7 @@ ROWS_PER_SHARD = 1_000_000
 MOST_PARTS = 1_000_000
 ROW_NUMBERS = "row_numbers.npy"
 
-# The default level and the highest. libdeflate's 3 is within 3% of `gzip -6`, at 5 times its speed.
+# The default level and the highest. On prose, libdeflate's 3 is within 5% of the size of `gzip -6`.
 _LEVELS = {"gz": (3, 12), "zst": (3, 22)}
 
 

@@ -100,6 +100,10 @@ impl Source for LocalSource {
         let _ = rustix::fs::fadvise(&self.file, range.start, len, rustix::fs::Advice::WillNeed);
     }
 
+    fn direct_file(&self) -> Option<&File> {
+        self.direct.then_some(&self.file)
+    }
+
     fn can_map(&self) -> bool {
         true
     }

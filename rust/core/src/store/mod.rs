@@ -6,6 +6,7 @@
 mod direct;
 mod held;
 mod local;
+pub mod ring;
 mod stream;
 
 use std::ffi::OsString;
@@ -47,7 +48,7 @@ impl Deref for Location {
 pub enum Access {
     Sequential,
     Random,
-    /// Read once, in large ranges, and so not worth caching.
+    /// Read once, and so not worth caching.
     Once,
 }
 
@@ -71,6 +72,11 @@ pub trait Source: Send + Sync {
 
     /// Starts fetching a range that is about to be read.
     fn read_ahead(&self, _range: Range<u64>) {}
+
+    /// The local file behind this, if it is open for direct reads.
+    fn direct_file(&self) -> Option<&std::fs::File> {
+        None
+    }
 
     fn can_map(&self) -> bool {
         false
