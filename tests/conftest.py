@@ -9,6 +9,16 @@ pytest.register_assert_rewrite("tests.support")
 from tests import support  # noqa: E402
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cached_bytecode(tmp_path_factory):
+    """Where Python may not save bytecode, compiling would be most of each command's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            patch.delenv("PYTHONDONTWRITEBYTECODE")
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        yield
+
+
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     """Runs the test in an empty folder, with a second one for scratch that has no other place."""

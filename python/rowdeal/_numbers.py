@@ -6,6 +6,8 @@ from typing import Any
 KiB, MiB, GiB = 1 << 10, 1 << 20, 1 << 30
 
 _UNITS = "KMGT"
+# As good as no limit, and small multiples of it still fit the core's integers.
+_LARGEST_SIZE = 1 << 56
 
 
 def checked_integer(name: str, value: Any) -> int:
@@ -23,8 +25,11 @@ def at_least(least: int, name: str, value: Any) -> int:
 
 def parse_size(name: str, size: int | str) -> int:
     """Bytes from a number or a text such as `512M`, `1.5G` or `2GiB`. Units are powers of 1024."""
-    if not isinstance(size, str):
-        return checked_integer(name, size)
+    number = _from_text(name, size) if isinstance(size, str) else checked_integer(name, size)
+    return min(number, _LARGEST_SIZE)
+
+
+def _from_text(name: str, size: str) -> int:
     text = size.strip().upper().removesuffix("B").removesuffix("I")
     power = _UNITS.find(text[-1:] or " ") + 1
     try:

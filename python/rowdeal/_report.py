@@ -22,14 +22,15 @@ _BAR_DELAY_SECONDS = 0.2
 class Report:
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
-        self._shows_bars = not quiet and sys.stderr.isatty()
+        self._shows_bars = not quiet and sys.stderr is not None and sys.stderr.isatty()
         self._bar: Any = None
         self._stage: tuple[str, int | None] = "", None
         self._bar_due = 0.0
 
     def say(self, text: str, *, always: bool = False) -> None:
         self.close()
-        if always or not self._quiet:
+        # With stderr closed, `print` would write among the rows on stdout.
+        if (always or not self._quiet) and sys.stderr is not None:
             print(text, file=sys.stderr, flush=True)
 
     def columns(self, columns: list[Column], skipped: Sequence[str]) -> None:

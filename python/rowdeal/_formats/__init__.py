@@ -6,9 +6,10 @@ A format only says where rows start, how they are cut, and how an output part is
 
 from rowdeal._formats import foreign, lines, raw, vectors
 from rowdeal._formats.base import Format, Head, Inspected, Matrix
+from rowdeal._formats.lines import Text
 from rowdeal._inputs.names import format_suffix
 
-__all__ = ["Format", "Head", "Inspected", "Matrix", "binary_kind", "check_spec", "inspect"]
+__all__ = ["Format", "Head", "Inspected", "Matrix", "Text", "binary_kind", "check_spec", "inspect"]
 
 NPY_MAGIC = b"\x93NUMPY"
 _NAMED = ("lines", "nul", "csv", "npy", *vectors.DTYPES)
@@ -17,7 +18,9 @@ _NAMED = ("lines", "nul", "csv", "npy", *vectors.DTYPES)
 def check_spec(spec: str) -> str:
     kind, colon, argument = spec.partition(":")
     if kind == "csv" and colon:
-        valid = len(argument.encode()) == 1 and argument not in '"\r\n'
+        if argument in ("tab", "\\t"):
+            return "csv:\t"
+        valid = len(argument) == 1 and argument.isascii() and argument not in '"\r\n\0'
     elif colon and argument.isdecimal():
         return raw.Raw(kind, int(argument)).spec
     else:
@@ -35,9 +38,10 @@ def binary_kind(name: str) -> str | None:
     return suffix if suffix == "npy" or suffix in vectors.DTYPES else None
 
 
-def spec_by_looks(head: Head, raw_spec: str | None, zero_terminated: bool) -> str:
-    """The format that a file's name and first bytes stand for."""
-    kind = "npy" if head.data.startswith(NPY_MAGIC) else binary_kind(head.name)
+def spec_by_looks(head: Head, raw_spec: str | None, zero_terminated: bool, is_raw: bool) -> str:
+    """The format that a file's name and first bytes stand for. `is_raw` stands in for the name."""
+    by_name = "raw" if is_raw else binary_kind(head.name)
+    kind = "npy" if head.data.startswith(NPY_MAGIC) else by_name
     foreign.refuse_container(head, is_matrix=kind is not None)
     if kind == "raw":
         return raw_spec or head.refuse(

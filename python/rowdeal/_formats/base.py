@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from codecs import BOM_UTF8
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from rowdeal._errors import FormatError
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from rowdeal._engine.tasks import Splitting
 
 FIRST_HEAD_BYTES = 4096
+WIDEST_ROW = (1 << 63) - 1
 
 
 class Head:
@@ -22,7 +22,6 @@ class Head:
         self.name = name
         self.data = data
         self.is_whole = len(data) < FIRST_HEAD_BYTES
-        self.is_empty = data in (b"", BOM_UTF8)
         self._read = read
 
     def extend(self, limit: int) -> bytes:

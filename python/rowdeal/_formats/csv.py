@@ -15,6 +15,8 @@ from rowdeal._formats.lines import LONGEST_HEADER, Text, mark_bytes, shown
 from rowdeal._numbers import KiB, show_size
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from rowdeal._engine.tasks import Splitting
 
 # A decimal comma is far more common than a stray tab or semicolon, so the comma loses ties.
@@ -22,7 +24,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_BYTES = 64 * KiB
 _SAMPLE_RECORDS = 50
 # What may stand above the header: blank lines, and the line that tells Excel the separator.
-_PREAMBLE = re.compile(rb'(?:"?sep=(.)"?\r?\n)?(?:\r?\n)*')
+_PREAMBLE = re.compile(rb'(?:"?sep=([\t !#-~])"?\r?\n)?(?:\r?\n)*')
 
 
 def inspect(head: Head, separator: str, header: bool | None) -> Inspected:
@@ -31,7 +33,7 @@ def inspect(head: Head, separator: str, header: bool | None) -> Inspected:
     preamble = _PREAMBLE.match(head.data, mark)
     assert preamble, "every part of the pattern is optional"
     body = preamble.end() if header is not False or preamble[1] else mark
-    sample = head.data[body:].decode("latin-1")
+    sample = head.data[body : body + _SAMPLE_BYTES].decode("latin-1")
     if not separator:
         separator = preamble[1].decode("latin-1") if preamble[1] else _likely_separator(sample)
     splitting: Splitting = {"kind": "csv", "separator": ord(separator), "crlf": False}
@@ -43,6 +45,9 @@ def inspect(head: Head, separator: str, header: bool | None) -> Inspected:
     first_end = next(iter(ends(head.data + b"\n" * head.is_whole)), None)
     first = head.data[body:][:first_end]
     splitting["crlf"] = first.endswith(b"\r\n")
+    # Spreadsheets that end records in CR still break lines within a cell by LF.
+    if b"".join(first.rstrip(b"\r\n").split(b'"')[::2]).count(b"\r") > 1:
+        head.refuse("its records end in CR alone; convert them to LF, for example with tr")
 
     start, names = body, None
     if header is not False and first:
@@ -89,13 +94,27 @@ def _likely_separator(sample: str) -> str:
 
 def _refuse_title(head: Head, first: bytes, records: list[list[str]]) -> None:
     """A title would be kept on top, and the real header shuffled in among the rows."""
-    filled = [sum(bool(field.strip()) for field in record) for record in records]
-    if len(filled) < 3:
+    if len(records) < 3:
         return
-    usual, times = Counter(filled[1:]).most_common(1)[0]
-    unnamed_index = filled[0] == 1 and usual == 2 == len(records[0]) and not records[0][0]
-    if filled[0] <= 1 < usual and 2 * times >= len(filled) - 1 and not unnamed_index:
+    top, *below = records
+    fields, filled = _usual(map(len, below)), _usual(map(_filled, below))
+    # R leaves out the name of its first column, and pandas leaves it blank.
+    is_index = len(top) == fields == 2 and not top[0]
+    is_comment = top[0].startswith("#") and len(top) < fields
+    if len(top) < fields - 1 or is_comment or (_filled(top) <= 1 < filled and not is_index):
         head.refuse(
-            f"the first line, {shown(first)}, looks like a title: the records below have {usual} "
-            "fields. Remove what stands above the header, or give --header if this is the header"
+            f"the first line, {shown(first)}, looks like a title: the records below have "
+            f"{max(fields, filled)} fields. Remove what stands above the header, or give --header "
+            "if this is the header"
         )
+
+
+def _filled(record: list[str]) -> int:
+    return sum(bool(field.strip()) for field in record)
+
+
+def _usual(counts: Iterable[int]) -> int:
+    """The count that half of them have, if there is one, or 0."""
+    tally = Counter(counts)
+    count, times = tally.most_common(1)[0]
+    return count if 2 * times >= tally.total() else 0

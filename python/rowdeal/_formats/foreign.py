@@ -1,10 +1,11 @@
 """Refuses files that shuffling as rows would destroy. `--format` overrules all of this."""
 
+import os
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from typing import NoReturn
 
 from rowdeal._formats.base import Head
-from rowdeal._inputs.names import format_suffix, split_codec
+from rowdeal._inputs.names import format_suffix
 from rowdeal._numbers import MiB
 
 FORMATS = (
@@ -25,14 +26,17 @@ _MAGICS = {
     b"7z\xbc\xaf\x27\x1c": "a 7z archive",
     b"Rar!\x1a\x07": "a RAR archive",
     b"\xff\x06\0\0sNaPpY": "Snappy data",
+    b"version https://git-lfs.": "a Git LFS pointer, whose data git lfs pull fetches",
 }
 # Too short to rule out at the start of a matrix.
 _SHORT_MAGICS = {
     **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
     b"\x1f\x8b\x08": "compressed twice",
     b"\x28\xb5\x2f\xfd": "compressed twice",
+    b"\xfd7zXZ\0": "compressed twice",
     b"\x1f\x9d": "compress (.Z) data",
     b"\x5d\0\0": "LZMA data",
+    b"\x78\x9c": "zlib data",
     b"LZIP\x01": "lzip data",
     b"\xff\xff\xff\xff": "an Arrow stream",
 }
@@ -42,8 +46,8 @@ _CONTAINER_SUFFIXES = (
 )
 # Two- and three-letter suffixes such as .fa and .pt are languages too, so content decides those.
 _MULTI_LINE_SUFFIXES = (
-    *(".xml", ".tmx", ".xliff", ".sgm", ".sgml", ".html", ".yaml", ".warc"),
-    *(".fastq", ".fq", ".fasta", ".conll", ".conllu"),
+    *(".xml", ".tmx", ".xliff", ".sgm", ".sgml", ".html", ".yaml", ".yml", ".warc", ".wet"),
+    *(".fastq", ".fq", ".fasta", ".conll", ".conllu", ".conllx", ".conllup"),
 )
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".txt", ".tsv", ".csv", *_JSON_SUFFIXES)
@@ -73,7 +77,7 @@ def refuse_unless_lines(head: Head, zero_terminated: bool) -> None:
         return
     if suffix not in _TEXT_SUFFIXES and _looks_binary(head.data):
         _refuse(head, "it holds binary data")
-    if suffix == ".br" and format_suffix(split_codec(head.name)[0][:-3]) in _TEXT_SUFFIXES:
+    if _is_brotli(head):
         _refuse(head, "it is Brotli data")
     if not head.extend_until(lambda data: b"\n" in data, _LONGEST_FIRST_LINE):
         if head.data.count(b"\r") > 1:
@@ -82,9 +86,10 @@ def refuse_unless_lines(head: Head, zero_terminated: bool) -> None:
         if ends_in_nul and head.data.count(b"\0") > 1 and head.data.strip(b"\0"):
             head.refuse("its records end in NUL and not in LF; give -z")
     first, _, rest = head.data.removeprefix(BOM_UTF8).lstrip().partition(b"\n")
-    first = first.rstrip()
+    first, rest = first.rstrip(), rest.lstrip()
     is_fasta = suffix in (".fa", ".fna", ".faa") and first.startswith(b">")
-    if suffix in _MULTI_LINE_SUFFIXES or is_fasta or first.startswith(b"<?xml"):
+    is_xml = first.startswith(b"<?xml") and not rest.startswith(b"<?xml")
+    if suffix in _MULTI_LINE_SUFFIXES or is_fasta or is_xml:
         _refuse(head, "its records take several lines each")
     if _is_json_document(head, suffix, first, rest):
         _refuse(head, "it is a JSON document, not one JSON value a line (jq -c converts it)")
@@ -102,27 +107,35 @@ def _looks_binary(data: bytes) -> bool:
     controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
     if len(data) < 256 or 25 * controls < len(data):
         return False
-    return 10 * data.decode(errors="replace").count("\ufffd") > len(data) or 2 * controls > len(
-        data
-    )
+    return 10 * _broken(data) > len(data) or 2 * controls > len(data)
 
 
 def _is_json_document(head: Head, suffix: str, first: bytes, rest: bytes) -> bool:
-    if suffix not in _JSON_SUFFIXES:
-        return first in (b"[", b"{") and rest.lstrip().startswith((b"{", b'"'))
-    if not first.startswith((b"[", b"{")):
+    """Told without parsing, which could take many times the memory of a long line."""
+    if suffix in _JSON_SUFFIXES:
+        if not first.startswith((b"[", b"{")):
+            return False
+        if not rest and (head.is_whole or len(head.data) >= _LONGEST_FIRST_LINE):
+            return suffix == ".json" and first.startswith(b"[")
+    elif suffix in (".csv", ".tsv") or not _opens_like_json(first, rest):
         return False
-    if not rest.strip() and (head.is_whole or len(head.data) >= _LONGEST_FIRST_LINE):
-        return suffix == ".json" and first.startswith(b"[")
-    import json
+    return first.endswith((b"[", b"{", b",", b":")) or rest.startswith((b",", b"]", b"}"))
 
-    try:
-        json.loads(first.decode(errors="replace"), parse_int=str)
-    except json.JSONDecodeError as error:
-        return error.pos >= len(error.doc) - 1  # the value goes on below
-    except RecursionError:
-        pass
-    return False
+
+def _opens_like_json(first: bytes, rest: bytes) -> bool:
+    if first == b"[":
+        return rest.startswith((b'"', b"[", b"{"))
+    return b"".join((first[:16] + rest[:16]).split()).startswith((b'{"', b'[{"'))
+
+
+def _is_brotli(head: Head) -> bool:
+    """It has no magic number, and .br is also Breton."""
+    stem, suffix = os.path.splitext(head.name)
+    return suffix == ".br" and format_suffix(stem) in _TEXT_SUFFIXES and _broken(head.data) > 1
+
+
+def _broken(data: bytes) -> int:
+    return data.decode(errors="replace").count("\ufffd")
 
 
 def _refuse(head: Head, reason: str) -> NoReturn:

@@ -29,9 +29,10 @@ class Text(Format):
         return self.top
 
     def difference(self, other: Format) -> str | None:
-        if isinstance(other, Text) and self.names and other.names and self.names != other.names:
+        ours, theirs = self.names, other.names if isinstance(other, Text) else None
+        if ours is not None and theirs is not None and ours != theirs:
             return (
-                f"the headers differ, {shown(self.names)} against {shown(other.names)}; "
+                f"the headers differ, {shown(ours)} against {shown(theirs)}; "
                 "if these are rows, give --no-header"
             )
         return super().difference(other)

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from rowdeal._formats.base import Head, Inspected, Matrix
-from rowdeal._numbers import MiB
+from rowdeal._formats.base import WIDEST_ROW, Head, Inspected, Matrix
+from rowdeal._numbers import KiB
 
-LONGEST_HEADER = MiB
+# Thousands of fields fit. Parsing takes hundreds of times as much memory.
+LONGEST_HEADER = 256 * KiB
 _MAGIC_BYTES = 8
+# NumPy lets through whatever Python's parser and its own dtypes raise.
+_INVALID = (
+    *(ValueError, TypeError, LookupError, OverflowError),
+    *(SyntaxError, tokenize.TokenError, RecursionError, MemoryError),
+)
 
 
 class Npy(Matrix):
@@ -39,13 +45,15 @@ def header(dtype: np.dtype[Any], shape: tuple[int, ...], *, fortran_order: bool 
 def inspect(head: Head) -> Inspected:
     try:
         start, (shape, fortran_order, dtype) = _read_header(head)
-    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+    except _INVALID as error:
         head.refuse(f"not a valid .npy file ({str(error)[:200]})")
     if dtype.hasobject:
         head.refuse("it is an object array, whose rows are pickles; those are never loaded")
+    if dtype.subdtype:
+        head.refuse(f"not a valid .npy file (its dtype is {dtype})")
     if not shape:
         head.refuse("it holds a single value, which has no rows")
-    if min(shape) < 0 or max(shape) >= 1 << 63:
+    if min(shape) < 0 or max(*shape, dtype.itemsize * math.prod(shape[1:])) > WIDEST_ROW:
         head.refuse(f"not a valid .npy file (its shape is {shape})")
     column_major = fortran_order and sum(size > 1 for size in shape) > 1 and 0 not in shape
     return Inspected(Npy(dtype, shape[1:]), start, shape[0], column_major)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rowdeal._formats.base import Matrix
+from rowdeal._formats.base import WIDEST_ROW, Matrix
 from rowdeal._numbers import at_least
 
 SUFFIXES = ("bin", "raw")
@@ -19,6 +19,8 @@ class Raw(Matrix):
     def __init__(self, dtype: Any, dim: int) -> None:
         dtype, self.item_bytes = _named(dtype)
         dim = at_least(1, "dim", dim)
+        if dim * self.item_bytes > WIDEST_ROW:
+            raise ValueError(f"no row can have {dim:,} items")
         super().__init__(f"{dtype}:{dim}", dtype, (dim,), dim * self.item_bytes)
 
 
@@ -29,7 +31,7 @@ def _named(dtype: Any) -> tuple[str, int]:
 
     try:
         parsed = np.dtype(dtype)
-    except (TypeError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError):
         parsed = None
     if parsed is None or parsed.kind not in "biufc":
         raise ValueError(f"{dtype!r} is not a numeric dtype such as float32, float16 or uint8")

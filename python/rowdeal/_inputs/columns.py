@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rowdeal import _formats
 from rowdeal._errors import FormatError
-from rowdeal._formats import Format, Inspected
+from rowdeal._formats import Format, Head, Inspected, Text
 from rowdeal._inputs.names import format_suffix
 from rowdeal._inputs.stored import Stored, open_head
 from rowdeal._numbers import plural
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rowdeal._core import Worker
     from rowdeal._inputs.discovery import FoundColumn
     from rowdeal._inputs.options import FormatRules
+    from rowdeal._output.manifest import ColumnRecord, PartRecord
 
 _CORPUS_EMBEDDINGS = r"corpus\.[^.]+\.[0-9]+\.bin"
 _CORPUS_DIM = 3072
@@ -31,6 +32,10 @@ class Known(NamedTuple):
     has_header: bool
     is_compressed: bool | None  # None if only its first bytes can tell
     start: int
+
+    @classmethod
+    def of(cls, column: ColumnRecord, part: PartRecord) -> Known:
+        return cls(column.format, column.header, bool(part.codec), part.header_bytes)
 
 
 class Part(NamedTuple):
@@ -64,6 +69,7 @@ class Inspector:
     def __init__(self, worker: Worker, rules: FormatRules, known: Mapping[str, Known]) -> None:
         self._worker, self._rules, self._known = worker, rules, known
         self._unused_globs = {glob for glob, _ in rules.by_glob}
+        self._is_all_raw = False
 
     def open_all(
         self, found: list[tuple[FoundColumn, list[Stored]]], specs: Mapping[str, str]
@@ -71,10 +77,9 @@ class Inspector:
         has_text = None in [_formats.binary_kind(files[0].name) for _, files in found]
         # A lone file without a telling name, such as a pipe, is what --dim says it is.
         is_lone = len(found) == 1 and format_suffix(found[0][1][0].name) == ""
-        lone_spec = self._rules.raw_spec if is_lone else None
+        self._is_all_raw = is_lone and self._rules.raw_spec is not None
         columns = [
-            self.open(column, files, lone_spec or specs.get(column.name), has_text)
-            for column, files in found
+            self.open(column, files, specs.get(column.name), has_text) for column, files in found
         ]
         if self._unused_globs:
             raise ValueError(f"--format {min(self._unused_globs)}=... matches no input")
@@ -117,19 +122,23 @@ class Inspector:
         if stated := rules.stated(file.name, found.name):
             self._unused_globs.discard(stated[0])
             known, spec = None, stated[1]
+        elif known and rules.overrule(known.spec, known.has_header):
+            known = None
         if known:
             file, head = open_head(self._worker, file, sniff=known.is_compressed is not False)
             inspected = _formats.inspect(head, known.spec, known.has_header)
-            if inspected.format.width is None:
+            if isinstance(inspected.format, Text):
+                inspected.format.top = head.extend(known.start)[: known.start]
                 inspected = inspected._replace(start=known.start)
-            return file, inspected, head.is_empty
+            return file, inspected, _is_empty(head, inspected)
         file, head = open_head(self._worker, file)
         if not spec:
             raw_spec = rules.raw_spec or self._corpus_spec(file.name, beside_text)
-            spec = _formats.spec_by_looks(head, raw_spec, rules.zero_terminated)
+            spec = _formats.spec_by_looks(head, raw_spec, rules.zero_terminated, self._is_all_raw)
         if spec == "csv" and leader and not leader.is_empty and leader.format.spec[:3] == spec:
             spec = leader.format.spec  # a short part may not show its separator
-        return file, _formats.inspect(head, spec, rules.header), head.is_empty
+        inspected = _formats.inspect(head, spec, rules.header)
+        return file, inspected, _is_empty(head, inspected)
 
     def _corpus_spec(self, name: str, beside_text: bool) -> str | None:
         """The one default width. It is safe only where a text column confirms the row count."""
@@ -154,6 +163,12 @@ class _Leader(NamedTuple):
     name: str
     format: Format
     is_empty: bool
+
+
+def _is_empty(head: Head, inspected: Inspected) -> bool:
+    """A part with neither rows nor names says nothing of its column, as `numpy.array([])` shows."""
+    is_all_head = head.is_whole and len(head.data) == inspected.start
+    return is_all_head and not inspected.stated_rows and not inspected.format.has_header
 
 
 def _matrix_rows(file: Stored, inspected: Inspected) -> int | None:

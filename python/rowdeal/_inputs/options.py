@@ -36,6 +36,13 @@ class FormatRules:
         self.zero_terminated = bool(options.get("zero_terminated"))
         self.by_glob = [(glob, check_spec(spec)) for glob, spec in _pairs(options.get("format"))]
 
+    def overrule(self, spec: str, has_header: bool) -> bool:
+        """Whether the user asks to read a file otherwise than a manifest records it."""
+        kind, _, dim = spec.partition(":")
+        if kind not in ("lines", "nul", "csv"):
+            return bool(dim) and self.raw_spec not in (None, spec)
+        return self.header not in (None, has_header) or (self.zero_terminated and kind != "nul")
+
     def stated(self, *names: str) -> tuple[str, str] | None:
         """The last `--format` whose glob matches one of a file's names: the glob and the format."""
         if not self.by_glob:

@@ -93,9 +93,7 @@ class Input:
         for path, stats in self.stamps.stats.items() if records else ():
             column, part = records.get(os.path.abspath(path), (None, None))
             if column and part and part.bytes == stats.st_size:
-                known[path] = Known(
-                    column.format, column.header, bool(part.codec), part.header_bytes
-                )
+                known[path] = Known.of(column, part)
         return known
 
 
@@ -105,7 +103,7 @@ def recorded_columns(folder: str, manifest: Manifest) -> Found:
     top = os.path.join(folder, split or "")
     for record in manifest.columns:
         paths = tuple(os.path.join(folder, part.path) for part in record.parts)
-        if missing := next((path for path in paths if not os.path.exists(path)), None):
+        if missing := next((path for path in paths if not os.path.isfile(path)), None):
             raise LayoutError(f"part {missing} is missing, although the manifest lists it")
         # New output names mirror those within one split.
         first = paths[: len(part_rows)]

@@ -40,10 +40,17 @@ class Stored(NamedTuple):
         }
 
     def read(self, worker: Worker, start: int, limit: int) -> bytes:
-        return worker.head(self.piece(start), limit)
+        return self.read_widening(worker, start, limit)[1]
+
+    def read_widening(self, worker: Worker, start: int, limit: int) -> tuple[Stored, bytes]:
+        """Also gives this file with the window that it took to decode those bytes."""
+        try:
+            return self, worker.head(self.piece(start), limit)
+        except WindowError:
+            return self.widened().read_widening(worker, start, limit)
 
     def widened(self) -> Stored:
-        if self.window >= _LARGEST_WINDOW:
+        if not 0 < self.window < _LARGEST_WINDOW:
             raise FormatError(f"{self.name} needs a window above {show_size(_LARGEST_WINDOW)}")
         return self._replace(window=2 * self.window)
 
@@ -65,21 +72,13 @@ def open_head(worker: Worker, file: Stored, *, sniff: bool = True) -> tuple[Stor
         raise FormatError(f"{file.name} is not {CODEC_NAMES[named]} data, whatever its name says")
     if codec:
         try:
-            file, data = _decoded_head(worker, file, codec)
+            encoded = file._replace(codec=codec, window=0 if codec == "gz" else _USUAL_WINDOW)
+            file, data = encoded.read_widening(worker, 0, FIRST_HEAD_BYTES)
         except FormatError:
             # The first numbers of a matrix may look like a magic number by chance.
             if named or not binary_kind(file.name):
                 raise
     return file, Head(file.name, lambda limit: file.read(worker, 0, limit), data)
-
-
-def _decoded_head(worker: Worker, file: Stored, codec: str) -> tuple[Stored, bytes]:
-    file = file._replace(codec=codec, window=0 if codec == "gz" else _USUAL_WINDOW)
-    while True:
-        try:
-            return file, file.read(worker, 0, FIRST_HEAD_BYTES)
-        except WindowError:
-            file = file.widened()
 
 
 def _codec_by_magic(data: bytes) -> str | None:

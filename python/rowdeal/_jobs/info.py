@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal._engine import counting, disk
 from rowdeal._engine.alignment import aligned_rows
-from rowdeal._engine.budget import Budget
 from rowdeal._engine.plan import Plan
-from rowdeal._engine.runner import Runner
 from rowdeal._inputs.source import Input
-from rowdeal._jobs.job import JobOptions, checked_tmp_dir, input_options, layout_of
+from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
 from rowdeal._jobs.shuffle import Shuffle
 from rowdeal._output.destination import Destination
 from rowdeal._output.layout import folder_target
-from rowdeal._report import Report, describe
+from rowdeal._report import describe
 
 if TYPE_CHECKING:
     from rowdeal._inputs.discovery import Source
@@ -35,11 +33,10 @@ def info(
     The result is what `rowdeal info --json` prints; docs/commands.md lists its fields.
     """
     operation, layout = Shuffle(None, n, split), layout_of(options)
-    report = Report(quiet=options.get("quiet", True))
-    runner = Runner(Budget.of(options.get("memory"), options.get("threads")), report)
+    runner = runner_of(options)
     source = Input(src, input_options(options, JobOptions), "rowdeal info", joins_splits=True)
     scratch = Destination(checked_tmp_dir(options.get("tmp_dir")))
-    with closing(report), scratch, source.explaining_errors():
+    with closing(runner.report), scratch, source.explaining_errors():
         columns = source.open(runner, scratch)
         encodings = layout.folder_encodings(columns)
         measured = counting.measure(runner, columns, scratch.journal, keep_beside=None)
@@ -49,14 +46,14 @@ def info(
         Plan(each, folder_target(each.column, encoding, cutting), runner.budget)
         for each, encoding in zip(measured, encodings, strict=True)
     ]
+    recorded = source.manifests if source.recorded() else {}
     return {
         "rows": rows,
         "columns": [_column(each, plan) for each, plan in zip(measured, plans, strict=True)],
         "passed_over": list(source.found.skipped),
         "written_by": [
             {"folder": folder or os.curdir, "operation": manifest.operation, "seed": manifest.seed}
-            for folder, manifest in source.manifests.items()
-            if source.recorded()
+            for folder, manifest in recorded.items()
         ],
         "plan": {
             "memory": runner.budget.memory,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
 import time
 import zlib
 from contextlib import closing
@@ -13,21 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rowdeal import _core
 from rowdeal._engine import counting, disk, rewriting
 from rowdeal._engine.alignment import aligned_rows
-from rowdeal._engine.budget import Budget
 from rowdeal._engine.digesting import digest_text
 from rowdeal._engine.moving import Mover
 from rowdeal._engine.plan import Plan, least_writing_memory
-from rowdeal._engine.runner import Runner
 from rowdeal._errors import LayoutError
-from rowdeal._inputs.options import InputOptions
 from rowdeal._inputs.source import Input
+from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
 from rowdeal._numbers import plural, show_size
 from rowdeal._output import layout as layouts
 from rowdeal._output import manifest as manifests
 from rowdeal._output.destination import Destination, Stream
 from rowdeal._output.manifest import ColumnRecord, Manifest, PartRecord
 from rowdeal._output.staging import Staging
-from rowdeal._report import Report
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -36,22 +32,7 @@ if TYPE_CHECKING:
     from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Path, Source
-    from rowdeal._output.layout import Cutting, Layout, Target
-
-
-class JobOptions(InputOptions, total=False):
-    """Keywords of `shuffle`, `take` and `unshuffle`. docs/commands.md explains them."""
-
-    memory: int | str | None
-    threads: int | None
-    rows_per_shard: int | None
-    shards: int | None
-    compress: str | None
-    level: int | None
-    row_numbers: bool
-    tmp_dir: Path | None
-    overwrite: bool
-    quiet: bool
+    from rowdeal._output.layout import Cutting, Target
 
 
 class Result(NamedTuple):
@@ -101,8 +82,8 @@ class Job:
         if self.out == "":
             raise ValueError("the output's name is empty")
         self.layout = layout_of(options)
-        self.report = Report(quiet=options.get("quiet", True))
-        self.runner = Runner(Budget.of(options.get("memory"), options.get("threads")), self.report)
+        self.runner = runner_of(options)
+        self.report = self.runner.report
         self._tmp_dir = checked_tmp_dir(options.get("tmp_dir"))
         command, joins_splits = f"rowdeal {operation.name}", operation.name == "unshuffle"
         self.input = Input(
@@ -236,27 +217,6 @@ class Job:
             f"{self.out or 'stdout'} ({', '.join([*details, show_size(size)])}) in {seconds:.1f} s"
         )
         return Result(self.out, manifest.rows, manifest.source_rows, manifest.seed, files)
-
-
-def layout_of(options: JobOptions) -> Layout:
-    sharding = options.get("rows_per_shard"), options.get("shards")
-    return layouts.Layout(*sharding, options.get("compress"), options.get("level"))
-
-
-def input_options(options: Any, allowed: type) -> InputOptions:
-    """Checks the keywords against the TypedDict `allowed`, and picks those about the input."""
-    if unknown := options.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    picked: Any = {
-        key: options[key] for key in options.keys() & InputOptions.__annotations__.keys()
-    }
-    return picked  # type: ignore[no-any-return]
-
-
-def checked_tmp_dir(tmp_dir: Path | None) -> str | None:
-    if tmp_dir is not None and not stat.S_ISDIR(os.stat(tmp_dir).st_mode):
-        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(tmp_dir))
-    return None if tmp_dir is None else os.path.abspath(tmp_dir)
 
 
 def _is_stream(out: str) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from rowdeal._engine import rewriting
 from rowdeal._errors import AlignmentError, FormatError
 from rowdeal._formats import Matrix
-from rowdeal._inputs.names import STDIN
+from rowdeal._inputs.names import STDIN, format_suffix
 from rowdeal._inputs.source import Input
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class RowFile:
 
     def write(self, runner: Runner, scratch: Destination, path: str) -> tuple[int, int]:
         """Returns how many numbers there are, and the largest."""
-        is_csv = self._name.lower().endswith(".csv")  # no header is expected, and one is refused
+        is_csv = format_suffix(self._name) == ".csv"  # no header is expected, and one is refused
         (column,) = self._input.open(runner, scratch, {"rows": "lines"} if is_csv else None)
         format, (part,) = column.format, column.parts
         if not isinstance(format, Matrix):

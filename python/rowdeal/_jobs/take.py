@@ -6,7 +6,8 @@ import os
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal._engine.budget import SCAN_BYTES
-from rowdeal._jobs.job import Job, JobOptions, Operation, Result
+from rowdeal._jobs.job import Job, Operation, Result
+from rowdeal._jobs.options import JobOptions
 from rowdeal._jobs.row_list import RowArray, RowFile
 
 if TYPE_CHECKING:

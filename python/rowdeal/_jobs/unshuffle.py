@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal._errors import AlignmentError, LayoutError
 from rowdeal._inputs.names import MANIFEST
-from rowdeal._jobs.job import Job, JobOptions, Operation, Result
+from rowdeal._jobs.job import Job, Operation, Result
+from rowdeal._jobs.options import JobOptions
 from rowdeal._jobs.shuffle import earlier_shuffle
 from rowdeal._numbers import plural
 from rowdeal._permutation import checked_seed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from rowdeal._errors import FormatError
@@ -12,6 +13,9 @@ from rowdeal._inputs.names import MANIFEST
 from rowdeal._inputs.stored import CODEC_NAMES
 
 VERSION = 1
+
+# Readers hold a header in memory. No format writes one as long as this.
+_HEADER_LIMIT = 1 << 25
 
 
 class PartRecord(NamedTuple):
@@ -53,19 +57,30 @@ class Manifest(NamedTuple):
     def part_paths(self) -> list[str]:
         return [part.path for column in self.columns for part in column.parts]
 
-    def texts(self) -> dict[str, str]:
-        """The text at each manifest's path: a split's folder is an output in its own right."""
-        texts, position, part = {}, self.positions[0], 0
+    @property
+    def part_bounds(self) -> list[int]:
+        """The position at which each part starts, and the one at which the last ends."""
+        part_rows = (rows for split in self.splits for rows in split.part_rows)
+        return list(accumulate(part_rows, initial=self.positions[0]))
+
+    def of_splits(self) -> dict[str, Manifest]:
+        """A split's folder is an output in its own right, with a manifest of its own."""
+        manifests, bounds, first = {}, self.part_bounds, 0
         for name, part_rows in self.splits:
-            end, parts = position + sum(part_rows), slice(part, part + len(part_rows))
+            end = first + len(part_rows)
             if name is not None:
-                columns = [_within(column, name, parts) for column in self.columns]
-                alone = self._replace(
-                    positions=(position, end), splits=[Split(None, part_rows)], columns=columns
+                manifests[name] = self._replace(
+                    positions=(bounds[first], bounds[end]),
+                    splits=[Split(None, part_rows)],
+                    columns=[_within(column, name, slice(first, end)) for column in self.columns],
                 )
-                texts[f"{name}/{MANIFEST}"] = alone._text()
-            position, part = end, parts.stop
-        return {**texts, MANIFEST: self._text()}
+            first = end
+        return manifests
+
+    def texts(self) -> dict[str, str]:
+        """The text at each manifest's path."""
+        below = {f"{name}/{MANIFEST}": each._text() for name, each in self.of_splits().items()}
+        return {**below, MANIFEST: self._text()}
 
     def _text(self) -> str:
         return json.dumps({"version": VERSION, **_plain(self)}, indent=1) + "\n"
@@ -83,7 +98,8 @@ def read(folder: str) -> Manifest:
                 f"{path} has format version {version}, and this rowdeal reads up to {VERSION}; "
                 "upgrade rowdeal"
             )
-        return _parsed(fields)
+        _one_of(version, (VERSION,))
+        return _consistent(_parsed(fields))
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FormatError(f"{path} is not a valid manifest: {reason}") from None
@@ -117,7 +133,7 @@ def _plain(value: Any) -> Any:
 
 def _parsed(fields: Any) -> Manifest:
     start, end = (_count(position) for position in fields["positions"])
-    manifest = Manifest(
+    return Manifest(
         operation=_one_of(fields["operation"], ("shuffle", "unshuffle", "take")),
         seed=None if fields["operation"] == "take" else _count(fields["seed"], 1 << 64),
         source_rows=_count(fields["source_rows"]),
@@ -126,12 +142,28 @@ def _parsed(fields: Any) -> Manifest:
         splits=[_split(each) for each in fields["splits"]],
         columns=[_column(each) for each in fields["columns"]],
     )
-    part_rows = [rows for split in manifest.splits for rows in split.part_rows]
-    agree = all([part.rows for part in column.parts] == part_rows for column in manifest.columns)
-    is_inside = manifest.operation == "take" or end <= manifest.source_rows
-    if not (
-        manifest.columns and part_rows and agree and is_inside and sum(part_rows) == end - start
-    ):
+
+
+def _consistent(manifest: Manifest) -> Manifest:
+    names = [split.name for split in manifest.splits]
+    if not manifest.columns or not names:
+        raise ValueError("it lists no part")
+    if len(set(names)) < len(names) or (None in names and len(names) > 1):
+        raise ValueError("each split needs a name of its own")
+    expected = [(name, rows) for name, part_rows in manifest.splits for rows in part_rows]
+    for column in manifest.columns:
+        if [part.rows for part in column.parts] != [rows for _, rows in expected]:
+            raise ValueError("its row counts disagree")
+        for part, (name, _) in zip(column.parts, expected, strict=True):
+            if name is not None and not part.path.startswith(f"{name}/"):
+                raise ValueError(f"the path {part.path!r:.60} leaves its split")
+    start, end = manifest.positions
+    is_possible = {
+        "shuffle": end <= manifest.source_rows,
+        "unshuffle": (start, end) == (0, manifest.source_rows),
+        "take": start == 0,
+    }[manifest.operation]
+    if not is_possible or manifest.part_bounds[-1] != end:
         raise ValueError("its row counts disagree")
     if len(set(manifest.part_paths)) < len(manifest.part_paths):
         raise ValueError("it lists a part twice")
@@ -155,10 +187,14 @@ def _column(fields: Any) -> ColumnRecord:
 
 
 def _part(fields: Any) -> PartRecord:
-    counts = {key: _count(fields[key]) for key in ("rows", "bytes", "header_bytes", "header_crc32")}
-    codec = _one_of(fields["codec"], (None, *CODEC_NAMES))
     return PartRecord(
-        _inside(fields["path"]), codec, **counts, digest=_typed(fields["digest"], str)
+        path=_inside(fields["path"]),
+        codec=_one_of(fields["codec"], (None, *CODEC_NAMES)),
+        rows=_count(fields["rows"]),
+        bytes=_count(fields["bytes"]),
+        header_bytes=_count(fields["header_bytes"], _HEADER_LIMIT),
+        header_crc32=_count(fields["header_crc32"]),
+        digest=_typed(fields["digest"], str),
     )
 
 
@@ -168,7 +204,7 @@ def _typed(value: Any, kind: type) -> Any:
     return value
 
 
-def _one_of(value: Any, choices: tuple[str | None, ...]) -> Any:
+def _one_of(value: Any, choices: tuple[object, ...]) -> Any:
     if value not in choices:
         raise ValueError(f"{value!r:.60} is unknown")
     return value
