@@ -9,9 +9,12 @@ use super::only_padding_follows;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::store::Sink;
+use crate::worker::Worker;
 
 const LARGEST_WINDOW_LOG: u32 = 31;
 const OUTPUT_BLOCK_BYTES: usize = 1 << 20;
+/// One block. A task stops only between steps, and at level 19 this takes a tenth of a second.
+const STEP_BYTES: usize = 128 << 10;
 /// libzstd's own choice is four windows a job. Two cost a third less memory.
 const WINDOWS_PER_JOB: u64 = 2;
 
@@ -61,15 +64,22 @@ impl<R: BufRead> Read for Frames<R> {
 }
 
 /// Compresses all that it is given into one frame.
-pub struct FrameSink {
+pub struct FrameSink<'a> {
+    worker: &'a Worker,
     context: CCtx<'static>,
     compressed: Buffer,
-    sink: Box<dyn Sink>,
+    sink: Box<dyn Sink + 'a>,
 }
 
-impl FrameSink {
+impl<'a> FrameSink<'a> {
     /// The frame states its `content_bytes`, without which one-shot decoders refuse it.
-    pub fn new(sink: Box<dyn Sink>, level: i32, threads: u32, content_bytes: u64) -> Result<Self> {
+    pub fn new(
+        worker: &'a Worker,
+        sink: Box<dyn Sink + 'a>,
+        level: i32,
+        threads: u32,
+        content_bytes: u64,
+    ) -> Result<Self> {
         let failed = |code| Error::System(io_error(code));
         let mut context = CCtx::create();
         for parameter in [
@@ -81,11 +91,12 @@ impl FrameSink {
             context.set_parameter(parameter).map_err(failed)?;
         }
         context.set_pledged_src_size(Some(content_bytes)).map_err(failed)?;
-        Ok(Self { context, compressed: Buffer::with_capacity(OUTPUT_BLOCK_BYTES)?, sink })
+        Ok(Self { worker, context, compressed: Buffer::with_capacity(OUTPUT_BLOCK_BYTES)?, sink })
     }
 
     /// Returns how much libzstd has yet to flush.
     fn step(&mut self, input: &mut InBuffer, directive: Directive) -> Result<usize> {
+        self.worker.advance(0)?;
         let mut unflushed = 0;
         self.compressed
             .fill(|room| {
@@ -101,11 +112,13 @@ impl FrameSink {
     }
 }
 
-impl Sink for FrameSink {
+impl Sink for FrameSink<'_> {
     fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
-        let mut input = InBuffer::around(buffer);
-        while input.pos() < buffer.len() {
-            self.step(&mut input, Directive::ZSTD_e_continue)?;
+        for bytes in buffer.chunks(STEP_BYTES) {
+            let mut input = InBuffer::around(bytes);
+            while input.pos() < bytes.len() {
+                self.step(&mut input, Directive::ZSTD_e_continue)?;
+            }
         }
         buffer.clear();
         Ok(())

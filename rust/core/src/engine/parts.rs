@@ -29,7 +29,7 @@ pub struct PartWriter<'a> {
     row_bytes: Vec<Option<u64>>,
     /// The size of each finished part; `open` is the one after them.
     stored_bytes: Vec<u64>,
-    open: Option<Box<dyn Sink>>,
+    open: Option<Box<dyn Sink + 'a>>,
 }
 
 impl<'a> PartWriter<'a> {
@@ -69,19 +69,20 @@ impl<'a> PartWriter<'a> {
         Ok(())
     }
 
-    fn take_open(&mut self) -> Result<Box<dyn Sink>> {
+    fn take_open(&mut self) -> Result<Box<dyn Sink + 'a>> {
         self.open.take().map_or_else(|| self.create(self.stored_bytes.len()), Ok)
     }
 
-    fn create(&self, index: usize) -> Result<Box<dyn Sink>> {
+    fn create(&self, index: usize) -> Result<Box<dyn Sink + 'a>> {
         let part = &self.task.parts[index];
-        let mut sink: Box<dyn Sink> = match part.descriptor {
-            Some(descriptor) => Box::new(Stream::new(descriptor, &part.path)?),
+        let mut sink: Box<dyn Sink + 'a> = match part.descriptor {
+            Some(descriptor) => Box::new(Stream::new(self.worker, descriptor, &part.path)?),
             None => self.worker.store.create(&part.path, part.expected_bytes)?,
         };
         if let Some(Encoding::Zst { level, threads }) = self.task.encoding {
             let row_bytes = self.row_bytes[index].expect("zstd parts are measured");
             sink = Box::new(FrameSink::new(
+                self.worker,
                 sink,
                 level,
                 threads,

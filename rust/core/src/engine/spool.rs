@@ -25,7 +25,7 @@ pub struct Spooled {
 
 impl Spool {
     pub fn run(&self, worker: &Worker) -> Result<Spooled> {
-        let pipe = Stream::new(self.descriptor, &self.name)?;
+        let pipe = Stream::new(worker, self.descriptor, &self.name)?;
         // True if the pipe ended first.
         let fill = |buffer: &mut Buffer| -> Result<bool> {
             while buffer.room() > 0 {

@@ -9,24 +9,26 @@ use rustix::io::Errno;
 use super::Sink;
 use crate::buffer::Buffer;
 use crate::error::{At, Result};
+use crate::worker::Worker;
 
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
-pub struct Stream {
+pub struct Stream<'a> {
+    worker: &'a Worker,
     descriptor: OwnedFd,
     name: PathBuf,
     written: u64,
 }
 
-impl Stream {
-    pub fn new(descriptor: RawFd, name: &Path) -> Result<Self> {
+impl<'a> Stream<'a> {
+    pub fn new(worker: &'a Worker, descriptor: RawFd, name: &Path) -> Result<Self> {
         // SAFETY: the caller keeps the descriptor open while its task starts, and it is borrowed
         // only to be duplicated.
         let descriptor =
             unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().at(name)?;
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&descriptor, 1 << 20);
-        Ok(Self { descriptor, name: name.into(), written: 0 })
+        Ok(Self { worker, descriptor, name: name.into(), written: 0 })
     }
 
     fn is_ready(&self, event: PollFlags) -> bool {
@@ -46,10 +48,11 @@ impl Stream {
     }
 }
 
-impl Sink for Stream {
+impl Sink for Stream<'_> {
     fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
         let mut rest = &buffer[..];
         while !rest.is_empty() {
+            self.worker.advance(0)?;
             match rustix::io::write(&self.descriptor, rest) {
                 Err(Errno::INTR | Errno::AGAIN) => drop(self.is_ready(PollFlags::OUT)),
                 written => rest = &rest[written.at(&self.name)?..],
