@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rowdeal._inputs.stored import CODEC_NAMES
@@ -31,7 +32,8 @@ class Report:
         self.close()
         # With stderr closed, `print` would write among the rows on stdout.
         if (always or not self._quiet) and sys.stderr is not None:
-            print(text, file=sys.stderr, flush=True)
+            with suppress(BrokenPipeError):  # the job matters more than its messages
+                print(text, file=sys.stderr, flush=True)
 
     def columns(self, columns: list[Column], skipped: Sequence[str]) -> None:
         if self._quiet:

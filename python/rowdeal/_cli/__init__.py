@@ -4,23 +4,28 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import rowdeal
 from rowdeal._cli.arguments import parse
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def main() -> NoReturn:
-    command, options = parse(sys.argv[1:])
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a hang-up is meant to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
-    status = _run(command, options)
-    if threading.active_count() > 1:
-        os._exit(status)  # a task is stuck in a system call or a long compression
+    try:
+        for number in _SIGNALS:
+            # Under nohup, a hang-up is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, _interrupt)
+        status = _run(*parse(sys.argv[1:]))
+    except KeyboardInterrupt as error:
+        status = _explain(error, "interrupted", _INTERRUPTED)
+    # Python's own exit would flush a closed pipe again, or wait for a task that has yet to stop.
+    if threading.active_count() > 1 or not _can_flush():
+        os._exit(status)
     sys.exit(status)
 
 
@@ -33,10 +38,8 @@ def _run(command: str, options: dict[str, Any]) -> int:
             show(rowdeal.info(**options), as_json=as_json)
         else:
             getattr(rowdeal, command)(**options)
-    except KeyboardInterrupt as error:
-        return _explain(error, "interrupted", _INTERRUPTED)
     except BrokenPipeError:
-        os._exit(0)  # the reader has all it wants, and flushing would only fail again
+        pass  # the reader has all that it wants
     except OSError as error:
         reason = error.strerror or str(error)
         return _explain(error, f"{error.filename}: {reason}" if error.filename else reason, _FAILED)
@@ -50,11 +53,24 @@ def _run(command: str, options: dict[str, Any]) -> int:
 
 
 def _interrupt(*_: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the clean-up
+    for number in _SIGNALS:
+        if signal.getsignal(number) is _interrupt:
+            signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the clean-up
     raise KeyboardInterrupt
 
 
 def _explain(error: BaseException, message: str, status: int) -> int:
-    print(f"rowdeal: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    notes = getattr(error, "__notes__", ())
+    if sys.stderr:
+        with suppress(OSError):  # the terminal or the pipe may be gone
+            print(f"rowdeal: {message}", *notes, sep="\n", file=sys.stderr)
     return status
+
+
+def _can_flush() -> bool:
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    except OSError:
+        return False
+    return True

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from typing import NamedTuple
 
 from rowdeal._engine.plan import Plan
 from rowdeal._numbers import show_size
@@ -11,16 +12,18 @@ FREES_PER_COLUMN = 16
 _GUESSED_RATIO = 0.2
 
 
+class Demand(NamedTuple):
+    """What a column has yet to write."""
+
+    output: int
+    gathers: int  # the tasks that write it
+    spill: int
+    earlier_spill: int = 0  # is on disk already, and will be freed
+
+
 def peak_disk(plans: list[Plan]) -> int:
     """About the most disk that spill and output take at once."""
-    spilled = [plan for plan in plans if plan.spill_bytes]
-    spill = sum(plan.spill_bytes for plan in spilled)
-    output = sum(map(output_bytes, spilled))
-    # Spill is freed a task at a time, once that task's parts are durable.
-    in_flight = max((output_bytes(plan) // len(plan.cuts.gathers) for plan in spilled), default=0)
-    overlap = min(2 * in_flight + min(spill, output) // FREES_PER_COLUMN, spill, output)
-    others = sum(output_bytes(plan) for plan in plans if not plan.spill_bytes)
-    return others + max(spill, output) + overlap
+    return _peak([Demand(output_bytes(p), len(p.cuts.gathers), p.spill_bytes) for p in plans])
 
 
 def output_bytes(plan: Plan) -> int:
@@ -32,16 +35,34 @@ def output_bytes(plan: Plan) -> int:
     return round(plan.bytes * _GUESSED_RATIO)
 
 
-def check_space(plans: list[Plan], output: str | None, spill: str, in_place: int) -> None:
-    """`output` and `spill` are folders, and an earlier run has already written `in_place` bytes."""
-    needs = {output: sum(map(output_bytes, plans))} if output else {}
-    if spill_bytes := sum(plan.spill_bytes for plan in plans):
-        is_shared = output and os.stat(output).st_dev == os.stat(spill).st_dev
-        needs |= {output: peak_disk(plans)} if output and is_shared else {spill: spill_bytes}
-    for folder, needed in needs.items():
-        usage = os.statvfs(folder)
-        free = usage.f_bavail * usage.f_frsize
-        # Some network file systems report no size at all.
-        if usage.f_blocks and needed - in_place > free:
-            reason = f"the job needs {show_size(needed - in_place)} and {show_size(free)} is free"
-            raise OSError(errno.ENOSPC, f"Not enough space: {reason}", folder)
+def check_space(demands: list[Demand], output_folder: str | None, spill_folder: str) -> None:
+    output, spill = sum(each.output for each in demands), sum(each.spill for each in demands)
+    spills = any(each.spill or each.earlier_spill for each in demands)
+    if spills and output_folder and os.stat(output_folder).st_dev == os.stat(spill_folder).st_dev:
+        _require(_peak(demands), output_folder)
+        return
+    if output_folder:
+        _require(output, output_folder)
+    if spill:
+        _require(spill, spill_folder)
+
+
+def _peak(demands: list[Demand]) -> int:
+    spilled = [each for each in demands if each.spill or each.earlier_spill]
+    earlier = sum(each.earlier_spill for each in spilled)
+    spill = earlier + sum(each.spill for each in spilled)
+    output = sum(each.output for each in spilled)
+    # Spill is freed a task at a time, once that task's parts are durable.
+    in_flight = max((each.output // each.gathers for each in spilled), default=0)
+    overlap = min(2 * in_flight + min(spill, output) // FREES_PER_COLUMN, spill, output)
+    unspilled = sum(each.output for each in demands) - output
+    return unspilled + max(spill, output) + overlap - earlier
+
+
+def _require(size: int, folder: str) -> None:
+    usage = os.statvfs(folder)
+    free = usage.f_bavail * usage.f_frsize
+    # Some network file systems report no size at all.
+    if usage.f_blocks and size > free:
+        reason = f"the job needs {show_size(size)} and {show_size(free)} is free"
+        raise OSError(errno.ENOSPC, f"Not enough space: {reason}", folder)

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowdeal import _core
-from rowdeal._errors import WindowError
+from rowdeal._errors import Error
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rowdeal._report import Report
 
 _TICK_SECONDS = 0.1
-# A task that is stuck in a system call, such as a write to a full pipe, is left behind.
+# After an interrupt, a task that cannot stop at once, as in a sync or in libzstd, is left behind.
 _PATIENCE_SECONDS = 0.4
 
 
@@ -37,6 +37,7 @@ class Runner:
         self.budget = budget
         self.report = report
         self.worker = _core.Worker()
+        self.on_tick: Callable[[], None] = lambda: None
 
     def run(self, stage: str, total: int | None, steps: Iterable[Step], taken: int = 0) -> None:
         """Runs `steps`, in order as far as they start. `taken` is memory that rows occupy."""
@@ -59,9 +60,9 @@ class Runner:
                 elif follow_up := self._collect(results, running):
                     waiting.insert(0, follow_up)
                 self.report.progress(self.worker.progress() - already)
+                self.on_tick()
         except BaseException as error:
-            # Only after this error does the job go on, and for that every task must have ended.
-            self._stop(running, None if isinstance(error, WindowError) else _PATIENCE_SECONDS)
+            self._stop(running, is_fault=isinstance(error, Error | OSError))
             raise
 
     def result(self, stage: str, task: Task, total: int | None = None) -> Any:
@@ -98,10 +99,12 @@ class Runner:
             raise result
         return step.done(result)
 
-    def _stop(self, running: Iterable[threading.Thread], patience: float | None) -> None:
+    def _stop(self, running: Iterable[threading.Thread], *, is_fault: bool) -> None:
+        """After a fault every task has ended, so the caller may go on, as with a wider window."""
         self.worker.set_cancelled(True)
-        deadline = time.monotonic() + (patience or 0)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         for thread in running:
             if thread.is_alive():
-                thread.join(patience and max(0.0, deadline - time.monotonic()))
-        self.worker.set_cancelled(patience is not None)
+                thread.join(None if is_fault else max(0.0, deadline - time.monotonic()))
+        if is_fault:
+            self.worker.set_cancelled(False)

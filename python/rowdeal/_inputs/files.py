@@ -86,7 +86,9 @@ class _Walk:
     def add_folder(self, top: str) -> None:
         files, skipped = [], list[str]()
         for folder, entries in self.folders(top, skipped):
-            _refuse_unfinished(folder)
+            # An output below its own input must not stop the run that would finish it.
+            if folder == top or entries or os.listdir(folder) != [WORK_FOLDER]:
+                _refuse_unfinished(folder)
             for entry in entries:
                 if _is_beside_data(entry.path, named=False):
                     skipped.append(entry.path)

@@ -27,6 +27,14 @@ class Stamps:
         """The input that is this very file, under whatever name."""
         return self._by_inode.get((stat.st_dev, stat.st_ino))
 
+    def find_below(self, folder: str) -> str | None:
+        """An input that lies in `folder`, a real path, or is a link that does."""
+        for path in self.stats:
+            places = os.path.realpath(path), os.path.realpath(os.path.dirname(path)) + "/"
+            if any(place.startswith(os.path.join(folder, "")) for place in places):
+                return path
+        return None
+
     def check(self) -> None:
         for path, before in self.stats.items():
             if not os.path.exists(path) or _stamp(os.stat(path)) != _stamp(before):

@@ -7,13 +7,13 @@ import os
 import time
 import zlib
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowdeal import _core
-from rowdeal._engine import counting, disk, rewriting
+from rowdeal._engine import counting, moving, rewriting
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.digesting import digest_text
-from rowdeal._engine.moving import Mover
 from rowdeal._engine.plan import Plan, least_writing_memory
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.source import Input
@@ -28,7 +28,7 @@ from rowdeal._output.staging import Staging
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from rowdeal._engine.moving import Written
+    from rowdeal._engine.gathering import Written
     from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Path, Source
@@ -110,6 +110,7 @@ class Job:
             if self.destination.open(self._identity, resumable=resumable):
                 assert self.out, "only a folder is published in steps"
                 return self._finish(manifests.read(self.out))
+            self.runner.on_tick = self.destination.journal.tick
             if self.destination.journal.is_resumed:
                 self.report.say("Resuming an earlier run")
             manifest = self._write()
@@ -177,7 +178,8 @@ class Job:
         plans = [Plan(*pair, runner.budget) for pair in zip(measured, targets, strict=True)]
         if self.options.get("row_numbers"):
             plans.append(Plan(None, layouts.row_numbers_target(cutting, targets), runner.budget))
-        written = self._move(plans, order)
+        before_scatter = partial(self.operation.before_scatter, self)
+        written = moving.move(runner, destination, plans, order, before_scatter)
         return Manifest(
             operation=self.operation.name,
             seed=self.operation.seed,
@@ -187,20 +189,6 @@ class Job:
             splits=cutting.splits,
             columns=[_record(plan.target, each) for plan, each in zip(plans, written, strict=True)],
         )
-
-    def _move(self, plans: list[Plan], order: Order) -> list[list[Written]]:
-        destination = self.destination
-        destination.prepare([part.path for plan in plans for part in plan.target.parts])
-        in_place = destination.bytes_in_place() if destination.journal.is_resumed else 0
-        disk.check_space(plans, destination.output_folder, destination.scratch_parent, in_place)
-        try:
-            return Mover(self.runner, destination, order).move(
-                plans, lambda: self.operation.before_scatter(self)
-            )
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                error.add_note(f"The job needs about {show_size(disk.peak_disk(plans))} of space.")
-            raise
 
     def _finish(self, manifest: Manifest) -> Result:
         files: tuple[str, ...] = (self.out,) if self.out else ()

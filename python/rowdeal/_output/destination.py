@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import stat
+import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from rowdeal._numbers import show_size
 from rowdeal._output.journal import Journal
 from rowdeal._output.workspace import Workspace, temporary_workspace
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import TracebackType
 
     from rowdeal._engine.tasks import Task
+
+_OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Destination:
@@ -20,6 +26,7 @@ class Destination:
 
     is_folder = False
     output_folder: str | None = None
+    space_needed = 0  # by the whole job, once that is known
 
     def __init__(self, tmp_dir: str | None) -> None:
         # Not /tmp, which is often in memory.
@@ -30,9 +37,12 @@ class Destination:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError) and error.errno in _OUT_OF_SPACE and self.space_needed:
+            error.add_note(f"The job needs about {show_size(self.space_needed)} of space.")
+        self.close(error)
+
+    def close(self, error: BaseException | None) -> None:
         if self._temporary:
             self._temporary.remove()
 
@@ -54,10 +64,6 @@ class Destination:
     def sink(self, part: str) -> Task:
         return {"path": os.fsencode(self.staged(part)), "descriptor": None}
 
-    def bytes_in_place(self) -> int:
-        """The disk space that an earlier run of the job has already taken."""
-        return 0
-
     def prepare(self, parts: list[str]) -> None:
         """Makes sure that these parts can be written and published."""
 
@@ -71,13 +77,20 @@ class Stream(Destination):
     def __init__(self, path: str | None, tmp_dir: str | None) -> None:
         super().__init__(tmp_dir)
         self.name = path or "stdout"
+        if not path and sys.stdout:
+            sys.stdout.flush()  # what the caller has printed comes before the rows
         self.descriptor = os.open(path, os.O_WRONLY | os.O_APPEND) if path else os.dup(1)
+        if stat.S_ISFIFO(os.fstat(self.descriptor).st_mode):
+            # A write that blocks cannot be cancelled. Opened anew, the pipe has flags of its own,
+            # so that no other process finds it non-blocking.
+            with suppress(OSError):
+                anew = os.open(f"/proc/self/fd/{self.descriptor}", os.O_WRONLY | os.O_NONBLOCK)
+                os.close(self.descriptor)
+                self.descriptor = anew
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def close(self, error: BaseException | None) -> None:
         os.close(self.descriptor)
-        super().__exit__(kind, error, _)
+        super().close(error)
 
     def sink(self, part: str) -> Task:
         return {"path": os.fsencode(self.name), "descriptor": self.descriptor}

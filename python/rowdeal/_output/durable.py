@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 
 
 def write_file(path: str, text: str, mode: str = "w") -> None:
@@ -32,16 +33,26 @@ def sync_tree(top: str) -> None:
         sync_folder(folder)
 
 
-def remove_tree(top: str, keep: str | None = None) -> None:
-    """Removes `top` if it exists, or with `keep`, all in it but that name. Follows no link."""
-    if not os.path.lexists(top):
-        return
-    with os.scandir(top) as scan:
-        entries = [entry for entry in scan if entry.name != keep]
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            remove_tree(entry.path)
-        else:
-            os.unlink(entry.path)
-    if keep is None:
-        os.rmdir(top)
+def remove_file(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def remove_tree(top: str, keep: tuple[str, ...] = ()) -> None:
+    """Removes `top` if it exists, or with `keep`, all in it but those names. Follows no link."""
+    while os.path.lexists(top):
+        with os.scandir(top) as scan:
+            entries = [entry for entry in scan if entry.name not in keep]
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                remove_tree(entry.path)
+            else:
+                remove_file(entry.path)
+        if keep:
+            return
+        try:
+            os.rmdir(top)
+        except OSError as error:
+            # A cancelled task that has yet to stop may have added a draft.
+            if error.errno != errno.ENOTEMPTY or not entries:
+                raise

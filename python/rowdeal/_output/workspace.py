@@ -3,11 +3,12 @@
 import errno
 import fcntl
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from rowdeal._output import durable
 
 _LOCK = "lock"
+_CLAIM = "claimed"
 
 
 class Workspace:
@@ -15,43 +16,59 @@ class Workspace:
 
     def __init__(self, path: str, output: str) -> None:
         self.path = path
-        while not self._lock(output):
+        while not self._try_to_take(output):
             pass
 
-    def _lock(self, output: str) -> bool:
+    def _try_to_take(self, output: str) -> bool:
         """False if the run that had the folder removed it meanwhile."""
         try:
             os.mkdir(self.path, 0o700)
         except FileExistsError:
-            if os.path.islink(self.path) or os.lstat(self.path).st_uid != os.geteuid():
-                raise FileExistsError(
-                    errno.EEXIST, "Another user's work is in the way", self.path
-                ) from None
+            self._refuse_if_foreign()
         except OSError as error:
             error.filename = output
             raise
-        lock = self.join(_LOCK)
+        return self._lock(output)
+
+    def _refuse_if_foreign(self) -> None:
+        with suppress(FileNotFoundError):
+            if os.path.islink(self.path) or os.lstat(self.path).st_uid != os.geteuid():
+                reason = "Another user's work is in the way"
+                raise FileExistsError(errno.EEXIST, reason, self.path) from None
+
+    def _lock(self, output: str) -> bool:
         try:
-            self._descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+            self._descriptor = os.open(self.join(_LOCK), os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
             return False
+        with ExitStack() as unless_locked:
+            unless_locked.callback(os.close, self._descriptor)
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise OSError(errno.EBUSY, "Another run is writing this output", output) from None
+            except OSError:
+                self._claim(output)
+            if not os.fstat(self._descriptor).st_nlink:
+                return False
+            unless_locked.pop_all()
+        return True
+
+    def _claim(self, output: str) -> None:
+        """For cluster file systems that are mounted without locks. A claim outlasts a kill."""
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self._descriptor)
-            raise OSError(errno.EBUSY, "Another run is writing this output", output) from None
-        except OSError:
-            pass  # some cluster file systems are mounted without locks
-        if os.fstat(self._descriptor).st_nlink:
-            return True
-        os.close(self._descriptor)
-        return False
+            os.close(os.open(self.join(_CLAIM), os.O_CREAT | os.O_EXCL, 0o600))
+        except FileExistsError:
+            reason = (
+                f"Another run is writing this output; if it has died, delete {self.join(_CLAIM)}"
+            )
+            raise OSError(errno.EBUSY, reason, output) from None
 
     def join(self, *names: str) -> str:
         return os.path.join(self.path, *names)
 
     def clear(self) -> None:
-        durable.remove_tree(self.path, keep=_LOCK)
+        durable.remove_tree(self.path, keep=(_LOCK, _CLAIM))
 
     def remove(self) -> None:
         try:
@@ -63,6 +80,7 @@ class Workspace:
             os.rmdir(self.path)
 
     def leave(self) -> None:
+        durable.remove_file(self.join(_CLAIM))
         os.close(self._descriptor)
 
 
@@ -71,8 +89,11 @@ def temporary_workspace(parent: str) -> Workspace:
     prefix = f"rowdeal-temp-{os.geteuid()}-"
     for name in os.listdir(parent):
         if name.startswith(prefix):
-            try:
+            with suppress(OSError):  # it is in use
                 Workspace(os.path.join(parent, name), parent).remove()
-            except OSError:
-                continue  # it is in use
-    return Workspace(os.path.join(parent, prefix + os.urandom(8).hex()), parent)
+    while True:
+        try:
+            return Workspace(os.path.join(parent, prefix + os.urandom(8).hex()), parent)
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # else a run that is clearing up was quicker
+                raise
