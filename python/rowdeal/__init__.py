@@ -10,6 +10,7 @@ from rowdeal._errors import (
     FormatError,
     InputChangedError,
     LayoutError,
+    StateError,
     VerificationError,
 )
 
@@ -21,21 +22,29 @@ if TYPE_CHECKING:
     from rowdeal._jobs.unshuffle import unshuffle
     from rowdeal._jobs.verify import Verified, verify
     from rowdeal._permutation import Permutation
+    from rowdeal._reading.columns import Batch
+    from rowdeal._reading.dataset import Dataset, open
+    from rowdeal._reading.loader import Loader
 
 __version__ = VERSION
 
 __all__ = [
     "AlignmentError",
+    "Batch",
     "BudgetError",
+    "Dataset",
     "Error",
     "FormatError",
     "InputChangedError",
     "LayoutError",
+    "Loader",
     "Permutation",
     "Result",
+    "StateError",
     "VerificationError",
     "Verified",
     "info",
+    "open",
     "shuffle",
     "take",
     "unshuffle",
@@ -44,10 +53,14 @@ __all__ = [
 
 # Each name is imported on first use, so that a command loads only its own job.
 _MODULES = {
+    "Batch": "_reading.columns",
+    "Dataset": "_reading.dataset",
+    "Loader": "_reading.loader",
     "Permutation": "_permutation",
     "Result": "_jobs.job",
     "Verified": "_jobs.verify",
     "info": "_jobs.info",
+    "open": "_reading.dataset",
     "shuffle": "_jobs.shuffle",
     "take": "_jobs.take",
     "unshuffle": "_jobs.unshuffle",

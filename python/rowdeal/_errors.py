@@ -29,5 +29,9 @@ class VerificationError(Error):
     """An output does not hold the rows that it should."""
 
 
+class StateError(Error, ValueError):
+    """A saved state is damaged, too new, or belongs to other data."""
+
+
 class WindowError(BudgetError):
     """The decoder of the file `args[0]` needs a larger window. Callers widen it and try again."""

@@ -1,15 +1,29 @@
 """Checks that all columns have the same rows."""
 
-from rowdeal._engine.counting import Measured
+from collections.abc import Sequence
+from typing import Protocol
+
 from rowdeal._errors import AlignmentError
+from rowdeal._formats import Format
 from rowdeal._formats.raw import Raw
+from rowdeal._inputs.columns import Column
 from rowdeal._inputs.discovery import likely_missing
 from rowdeal._numbers import plural
 
 
-def aligned_rows(columns: list[Measured]) -> int:
+class Counted(Protocol):
+    column: Column
+    format: Format
+
+    @property
+    def part_rows(self) -> list[int]: ...
+    @property
+    def rows(self) -> int: ...
+
+
+def aligned_rows(columns: Sequence[Counted]) -> int:
     """Columns with as many parts as each other must agree part by part; others in total."""
-    first_with: dict[int, Measured] = {}
+    first_with: dict[int, Counted] = {}
     for column in columns:
         peer = first_with.setdefault(len(column.column.parts), column)
         for at, (ours, theirs) in enumerate(zip(peer.part_rows, column.part_rows, strict=True)):
@@ -24,13 +38,13 @@ def aligned_rows(columns: list[Measured]) -> int:
     return first.rows
 
 
-def _label(column: Measured) -> str:
+def _label(column: Counted) -> str:
     parts = column.column.parts
     return parts[0].file.name if len(parts) == 1 else f"{column.column.name} ({len(parts)} parts)"
 
 
 def _unequal(
-    names: tuple[str, str], columns: tuple[Measured, Measured], rows: tuple[int, int]
+    names: tuple[str, str], columns: tuple[Counted, Counted], rows: tuple[int, int]
 ) -> AlignmentError:
     message = f"{names[0]} has {plural(rows[0], 'row')}, but {names[1]} has {rows[1]:,}"
     short, long = sorted((column.column.found.paths for column in columns), key=len)

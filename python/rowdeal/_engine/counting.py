@@ -89,12 +89,14 @@ class Measured:
         return batches([stored_bytes([piece]) + 16 * KiB for piece in self.pieces], _SMALLEST_TASK)
 
 
-def cut_pieces(worker: Worker, part: Part, column: Column) -> list[Piece]:
+def cut_pieces(
+    worker: Worker, part: Part, column: Column, most: int = _MOST_PIECES_PER_FILE
+) -> list[Piece]:
     """A large plain file is cut at row ends, so that threads can share it."""
     file, splitting = part.file, column.format.splitting
     if column.format.width == 0:
         return []
-    count = min(ceil_div(file.size - part.start, PIECE_BYTES), _MOST_PIECES_PER_FILE)
+    count = min(ceil_div(file.size - part.start, PIECE_BYTES), most)
     if file.codec or count < 2 or splitting["kind"] == "csv":
         return [file.piece(part.start)]
     cuts = {part.start, file.size}
@@ -119,7 +121,7 @@ def measure(
             # A later frame needs more than the first did.
             for each in measured:
                 runner.worker.release(each.pieces)
-            columns = [_widened(column, error.args[0], runner.budget.memory) for column in columns]
+            columns = [widened(column, error.args[0], runner.budget.memory) for column in columns]
 
 
 def load(runner: Runner, columns: list[Measured], taken: int) -> None:
@@ -141,7 +143,13 @@ def load(runner: Runner, columns: list[Measured], taken: int) -> None:
     runner.run("loading", total, (step for column in columns for step in steps(column)), taken)
 
 
-def _widened(column: Column, path: str, memory: int) -> Column:
+def check_rows(part: Part, rows: int) -> None:
+    if part.rows not in (None, rows):
+        promised = plural(part.rows or 0, "row")
+        raise FormatError(f"{part.file.name}: its header promises {promised}, but {rows:,} follow")
+
+
+def widened(column: Column, path: str, memory: int) -> Column:
     parts = []
     for part in column.parts:
         if part.file.path == path:
@@ -174,11 +182,7 @@ class _Counting:
         for column in self.counted:
             self._release_unless_kept(column)
             for part, rows in zip(column.column.parts, column.part_rows, strict=True):
-                if part.rows not in (None, rows):
-                    raise FormatError(
-                        f"{part.file.name}: its header promises {plural(part.rows or 0, 'row')}, "
-                        f"but {rows:,} follow"
-                    )
+                check_rows(part, rows)
 
     def _steps(self) -> Iterator[Step]:
         longest = self.runner.budget.longest_row

@@ -6,11 +6,11 @@ import math
 import os
 from typing import TYPE_CHECKING
 
-from rowdeal._errors import FormatError
+from rowdeal._engine.counting import check_rows
 from rowdeal._formats import Matrix
 from rowdeal._inputs.columns import Part
 from rowdeal._inputs.stored import Stored
-from rowdeal._numbers import MiB, ceil_div, clamp, plural
+from rowdeal._numbers import MiB, ceil_div, clamp
 
 if TYPE_CHECKING:
     from rowdeal._engine.runner import Runner
@@ -34,9 +34,7 @@ def seekable(runner: Runner, scratch: Destination, part: Part, width: int) -> tu
         "path": os.fsencode(path),
     }
     runner.result("decoding", task, file.size)
-    if (rows := os.path.getsize(path) // width) != part.rows:
-        promised = plural(part.rows or 0, "row")
-        raise FormatError(f"{file.name}: its header promises {promised}, but {rows:,} follow")
+    check_rows(part, os.path.getsize(path) // width)
     return path, 0
 
 

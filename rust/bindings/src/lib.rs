@@ -2,15 +2,18 @@
 
 use pyo3::prelude::*;
 
-pub mod borrow;
+mod borrow;
 mod error;
 mod permutation;
+mod reader;
 mod worker;
 
 #[pymodule]
 mod _core {
     #[pymodule_export]
     use crate::permutation::Permutation;
+    #[pymodule_export]
+    use crate::reader::{Reader, copy_rows};
     #[pymodule_export]
     use crate::worker::{Worker, encoder_memory, row_ends};
 

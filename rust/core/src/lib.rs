@@ -17,6 +17,7 @@ mod error;
 mod format;
 mod order;
 pub mod permutation;
+pub mod reader;
 mod scan;
 mod spill;
 mod store;

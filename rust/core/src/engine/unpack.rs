@@ -1,4 +1,4 @@
-//! Writes the rows of a piece to a plain file, for readers that need to seek.
+//! Writes the rows of a piece to a plain file, and where each ends, for readers that need to seek.
 
 use serde::Deserialize;
 
@@ -12,15 +12,28 @@ use crate::worker::Worker;
 pub struct Unpack {
     piece: Piece,
     format: Format,
-    path: Location,
+    path: Option<Location>,
+    /// Gets the offset just past each row, from the piece's first, as a little-endian `u64`.
+    index: Option<Location>,
 }
 
 impl Unpack {
     pub fn run(&self, worker: &Worker) -> Result<()> {
-        let mut file = Appender::create(&*worker.store, &self.path, 0)?;
-        self.piece.scan(worker, self.format, Access::Sequential, |block, _| {
-            file.write(block).map(|()| true)
+        let create = |path: &Option<Location>| {
+            path.as_ref().map(|path| Appender::create(&*worker.store, path, 0)).transpose()
+        };
+        let (mut rows, mut index, mut offset) = (create(&self.path)?, create(&self.index)?, 0);
+        self.piece.scan(worker, self.format, Access::Sequential, |block, ends| {
+            if let Some(rows) = &mut rows {
+                rows.write(block)?;
+            }
+            if let Some(index) = &mut index {
+                let ends = ends.iter().map(|&end| (offset + u64::from(end)).to_le_bytes());
+                index.write(ends.collect::<Vec<_>>().as_flattened())?;
+            }
+            offset += block.len() as u64;
+            Ok(true)
         })?;
-        file.finish().map(drop)
+        rows.into_iter().chain(index).try_for_each(|file| file.finish().map(drop))
     }
 }
