@@ -12,8 +12,10 @@ use crate::worker::Worker;
 const SEGMENT_BYTES: u64 = 64 << 20;
 /// The pages that a segment's bytes and offsets fill only in part.
 const SEGMENT_OVERHEAD: u64 = 16 << 10;
-/// Smaller pieces are copied, since a process may have only so many mappings.
-const SMALLEST_MAPPED_PIECE: u64 = 4 << 20;
+/// Smaller pieces are copied, as that is faster.
+const SMALLEST_MAPPED_PIECE: u64 = 256 << 10;
+/// Well below the number of mappings that a process may have.
+const MOST_MAPPED_PIECES: u64 = 16 << 10;
 const USUAL_COMPRESSION: u64 = 4;
 
 pub struct Keeper<'a> {
@@ -41,7 +43,9 @@ struct OpenSegment {
 impl<'a> Keeper<'a> {
     pub fn new(worker: &Worker, piece: &'a Piece, format: Format, allowance: u64) -> Result<Self> {
         let mut mappable = None;
-        if piece.codec.is_none() && piece.stop - piece.start >= SMALLEST_MAPPED_PIECE {
+        let smallest =
+            (allowance / MOST_MAPPED_PIECES).clamp(SMALLEST_MAPPED_PIECE, SEGMENT_BYTES / 4);
+        if piece.codec.is_none() && piece.stop - piece.start >= smallest {
             mappable =
                 Some(worker.open(&piece.path, Access::Sequential)?).filter(|file| file.can_map());
         }
