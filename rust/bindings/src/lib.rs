@@ -6,6 +6,7 @@ mod borrow;
 mod error;
 mod permutation;
 mod reader;
+mod transforms;
 mod worker;
 
 #[pymodule]
@@ -14,6 +15,8 @@ mod _core {
     use crate::permutation::Permutation;
     #[pymodule_export]
     use crate::reader::{Reader, copy_rows};
+    #[pymodule_export]
+    use crate::transforms::{hash_bytes, take};
     #[pymodule_export]
     use crate::worker::{Worker, encoder_memory, row_ends};
 

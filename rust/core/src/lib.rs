@@ -15,6 +15,7 @@ mod digest;
 mod engine;
 mod error;
 mod format;
+pub mod kernels;
 mod order;
 pub mod permutation;
 pub mod reader;
