@@ -13,7 +13,7 @@ from rowdeal._formats.base import WIDEST_ROW, Head, Inspected, Matrix
 from rowdeal._numbers import KiB
 
 # Thousands of fields fit. Parsing takes hundreds of times as much memory.
-LONGEST_HEADER = 256 * KiB
+LONGEST_HEADER = 128 * KiB
 _MAGIC_BYTES = 8
 # NumPy lets through whatever Python's parser and its own dtypes raise.
 _INVALID = (
