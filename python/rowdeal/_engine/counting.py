@@ -9,6 +9,7 @@ from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
 from rowdeal._engine.runner import Step
 from rowdeal._engine.tasks import batches, stored_bytes
 from rowdeal._errors import BudgetError, FormatError, InputChangedError, WindowError
+from rowdeal._inputs.stored import Stored
 from rowdeal._numbers import KiB, MiB, ceil_div, even_bounds, memory_option, plural, show_size
 
 if TYPE_CHECKING:
@@ -69,6 +70,14 @@ class Measured:
     @property
     def row_bounds(self) -> list[int]:
         return list(accumulate(self.piece_rows, initial=0))
+
+    def append_row(self, path: str, size: int) -> None:
+        """Adds the one row that a plain file holds to the end of the last part."""
+        self.pieces.append(Stored(path, path, size).piece(0))
+        self.part_of.append(len(self.column.parts) - 1)
+        self.piece_rows.append(1)
+        self.piece_bytes.append(size)
+        self.longest = max(self.longest, size)
 
     def footprint(self, threads: int) -> int:
         """The memory that the rows take when kept, and for a moment while they are loaded."""

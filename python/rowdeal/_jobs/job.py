@@ -164,7 +164,7 @@ class Job:
         readable = [rewriting.row_major(runner, destination, column) for column in columns]
         buffers = max(map(least_writing_memory, encodings))
         measured = counting.measure(runner, readable, destination.journal, keep_beside=buffers)
-        rows = aligned_rows(measured)
+        self.measured, rows = measured, aligned_rows(measured)
         order, cutting = self.operation.select(self, rows)
 
         if destination.is_folder:

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod borrow;
+mod digest;
 mod error;
 mod permutation;
 mod reader;
@@ -11,6 +12,8 @@ mod worker;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use crate::digest::digest_rows;
     #[pymodule_export]
     use crate::permutation::Permutation;
     #[pymodule_export]

@@ -37,3 +37,14 @@ impl Tally {
         self.digest = self.digest.wrapping_add(other.digest);
     }
 }
+
+/// The digest of the rows of `data` that stop at `ends`, or none if those are not rising offsets.
+pub fn digest_rows(first_position: u64, data: &[u8], ends: &[u64]) -> Option<u64> {
+    let (mut tally, mut start) = (Tally::default(), 0);
+    for (index, &end) in ends.iter().enumerate() {
+        let row = data.get(start..end as usize)?;
+        tally.mix(first_position.wrapping_add(index as u64), hash_row(row));
+        start = end as usize;
+    }
+    Some(tally.digest)
+}

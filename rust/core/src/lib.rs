@@ -27,6 +27,7 @@ mod threads;
 mod worker;
 
 pub use codec::Encoding;
+pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};
 pub use format::Format;

@@ -73,6 +73,11 @@ impl AllBut {
         Ok(Self { dropped: Records::open(worker, sorted)?, passed: 0 })
     }
 
+    fn seek(&mut self, first_row: u64) -> Result<()> {
+        self.passed = self.dropped.partition_point(self.passed, |_, [row, _]| row < first_row)?;
+        Ok(())
+    }
+
     /// Steps past `row` if it is the next one dropped.
     fn skips(&mut self, row: u64) -> Result<bool> {
         let skips = self.passed < self.dropped.len() && self.dropped.get(self.passed)?[0] == row;
@@ -94,7 +99,7 @@ impl Router for AllBut {
     }
 
     fn route(&mut self, rows: Range<u64>, visit: Visit) -> Result<()> {
-        self.passed = self.dropped.partition_point(self.passed, |_, [row, _]| row < rows.start)?;
+        self.seek(rows.start)?;
         let mut moves = Vec::with_capacity(BATCH);
         for rows in steps(rows, BATCH as u64) {
             moves.clear();
@@ -104,6 +109,46 @@ impl Router for AllBut {
                 }
             }
             visit(&moves)?;
+        }
+        Ok(())
+    }
+}
+
+/// The row `blank` is the last, and has no position of its own.
+pub struct Blanked {
+    listed: AllBut,
+    blank: u64,
+}
+
+impl Blanked {
+    pub fn new(worker: &Worker, sorted: &Path, blank: u64) -> Result<Self> {
+        Ok(Self { listed: AllBut::new(worker, sorted)?, blank })
+    }
+}
+
+impl Router for Blanked {
+    fn sources(&mut self, first_position: u64, rows: &mut [u64]) -> Result<()> {
+        self.listed.seek(first_position)?;
+        for (row, position) in rows.iter_mut().zip(first_position..) {
+            *row = if self.listed.skips(position)? { self.blank } else { position };
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, rows: Range<u64>, visit: Visit) -> Result<()> {
+        self.listed.route(rows.start..rows.end.min(self.blank), &mut |moves| {
+            visit(
+                &moves
+                    .iter()
+                    .map(|&Move { row, .. }| Move { row, position: row })
+                    .collect::<Vec<_>>(),
+            )
+        })?;
+        if rows.contains(&self.blank) {
+            for index in 0..self.listed.dropped.len() {
+                let [position, _] = self.listed.dropped.get(index)?;
+                visit(&[Move { row: self.blank, position }])?;
+            }
         }
         Ok(())
     }

@@ -41,6 +41,11 @@ pub enum Order {
     Drop {
         sorted: Location,
     },
+    /// Every row in its place, but for those in `sorted`: the row `blank` stands in for them.
+    Blank {
+        sorted: Location,
+        blank: u64,
+    },
 }
 
 impl Order {
@@ -55,6 +60,9 @@ impl Order {
             }
             Self::Take { list, sorted } => Box::new(listed::Take::new(worker, list, sorted)?),
             Self::Drop { sorted } => Box::new(listed::AllBut::new(worker, sorted)?),
+            Self::Blank { sorted, blank } => {
+                Box::new(listed::Blanked::new(worker, sorted, *blank)?)
+            }
         })
     }
 }
