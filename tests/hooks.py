@@ -1,5 +1,6 @@
 """Ways to make something happen at a chosen moment of a run."""
 
+import faulthandler
 import itertools
 import os
 import signal
@@ -49,26 +50,36 @@ def before_task(monkeypatch, kind, action, nth=0):
     monkeypatch.setattr(Runner, "_work", hooked)
 
 
-def killed(job, stage, nth, delay=0.0):
-    """Runs `job` in a child that gets SIGKILL in `stage`. False if the job ended before that.
-
-    A stage is a kind of task, and the kill comes `delay` seconds into its `nth`. For "publish" it
-    comes before the `nth` operation on a file, counted on through the clean-up.
-    """
+def exit_status(job):
+    """Runs `job` in a child process. An exception gives 1, and a signal its negative number."""
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()  # the child uses nothing that another thread could hold
     if not child:
         try:
+            faulthandler.disable()
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(PATIENCE_SECONDS)
-            _arm(stage, nth, delay)
             job()
             os._exit(0)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def killed(job, stage, nth, delay=0.0):
+    """Runs `job` in a child that gets SIGKILL in `stage`. False if the job ended before that.
+
+    A stage is a kind of task, and the kill comes `delay` seconds into its `nth`. For "publish" it
+    comes before the `nth` operation on a file, counted on through the clean-up.
+    """
+
+    def armed():
+        _arm(stage, nth, delay)
+        job()
+
+    status = exit_status(armed)
     assert status in (0, -signal.SIGKILL)
     return bool(status)
 

@@ -4,6 +4,8 @@ import errno
 import fcntl
 import json
 import os
+import resource
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -14,7 +16,7 @@ import pytest
 import rowdeal
 from rowdeal._inputs.names import MANIFEST, WORK_FOLDER
 from rowdeal._output.staging import Staging
-from tests.hooks import before_call, before_task, wait_until
+from tests.hooks import before_call, before_task, exit_status, wait_until
 from tests.support import (
     COMMAND,
     ROUTES,
@@ -255,6 +257,17 @@ def test_an_input_that_shrinks_before_it_spills_is_named(monkeypatch):
     with pytest.raises(rowdeal.InputChangedError, match=r"in\.txt"):
         rowdeal.shuffle("in.txt", "out.txt", seed=SEED, memory=SPILLING)
     assert os.listdir() == ["in.txt"]
+
+
+def test_a_mapped_input_that_shrinks_is_never_published(monkeypatch):
+    def job():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        before_task(monkeypatch, "gather", lambda: os.truncate("in.npy", 100))
+        rowdeal.shuffle("in.npy", "out.npy", seed=SEED)
+
+    write("in.npy", np.arange(1 << 20))
+    assert exit_status(job) in (1, -signal.SIGBUS)
+    assert not os.path.exists("out.npy")
 
 
 @pytest.mark.parametrize("memory", ["1G", SPILLING])

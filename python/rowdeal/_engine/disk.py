@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from rowdeal._engine.plan import Plan
-from rowdeal._numbers import show_size
+from rowdeal._numbers import clamp, show_size
 
 FREES_PER_COLUMN = 16
 # For compression that the input gives no measure of. Too high a guess would refuse a job that fits.
@@ -16,14 +16,14 @@ class Demand(NamedTuple):
     """What a column has yet to write."""
 
     output: int
-    gathers: int  # the tasks that write it
+    in_flight: int  # the most of that to be written while its spill is still there
     spill: int
     earlier_spill: int = 0  # is on disk already, and will be freed
 
 
 def peak_disk(plans: list[Plan]) -> int:
     """About the most disk that spill and output take at once."""
-    return _peak([Demand(output_bytes(p), len(p.cuts.gathers), p.spill_bytes) for p in plans])
+    return _peak([Demand(output_bytes(p), in_flight(p), p.spill_bytes) for p in plans])
 
 
 def output_bytes(plan: Plan) -> int:
@@ -33,6 +33,16 @@ def output_bytes(plan: Plan) -> int:
     if plan.source and not plan.source.is_plain:
         return round(plan.bytes * plan.source.column.stored_bytes / max(plan.source.bytes, 1))
     return round(plan.bytes * _GUESSED_RATIO)
+
+
+def in_flight(plan: Plan) -> int:
+    """Spill is freed once a task's parts are durable, and by then the next task has begun."""
+    if not plan.spill_bytes:
+        return 0
+    tasks, budget = len(plan.cuts.gathers), plan.budget
+    shape = plan.shape(plan.bytes // tasks, budget.working)
+    at_once = clamp(budget.working // shape.memory, 1, budget.threads // shape.cores)
+    return (at_once + 1) * output_bytes(plan) // tasks
 
 
 def check_space(demands: list[Demand], output_folder: str | None, spill_folder: str) -> None:
@@ -52,9 +62,8 @@ def _peak(demands: list[Demand]) -> int:
     earlier = sum(each.earlier_spill for each in spilled)
     spill = earlier + sum(each.spill for each in spilled)
     output = sum(each.output for each in spilled)
-    # Spill is freed a task at a time, once that task's parts are durable.
-    in_flight = max((each.output // each.gathers for each in spilled), default=0)
-    overlap = min(2 * in_flight + min(spill, output) // FREES_PER_COLUMN, spill, output)
+    unfreed = max((each.in_flight for each in spilled), default=0)
+    overlap = min(unfreed + min(spill, output) // FREES_PER_COLUMN, spill, output)
     unspilled = sum(each.output for each in demands) - output
     return unspilled + max(spill, output) + overlap - earlier
 

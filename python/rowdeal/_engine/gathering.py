@@ -63,7 +63,7 @@ class Gathering:
     def demand(self) -> disk.Demand:
         output = self._output_bytes * self.bytes_left // max(self.plan.bytes, 1)
         spill = (self.spill.bytes_left(), self.spill.bytes_on_disk()) if self.spill else (0, 0)
-        return disk.Demand(output, len(self.groups), *spill)
+        return disk.Demand(output, disk.in_flight(self.plan), *spill)
 
     def results(self) -> list[Written]:
         return [self._written[at] for at in range(len(self._parts))]

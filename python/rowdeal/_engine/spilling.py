@@ -78,13 +78,12 @@ class Spill:
 
     def task_source(self, first: int, end: int, bucket_bytes: int) -> Task:
         """Where a gather task finds the rows for the positions from `first` to `end`."""
+        start, stop = self._bucket_at(first), self._bucket_at(end)
         return {
             "kind": "spill",
             "files": list(self._files.values()),
-            "first_bucket": self._bucket_at(first),
-            "bucket_bounds": self._plan.cuts.buckets[
-                self._bucket_at(first) : self._bucket_at(end) + 1
-            ],
+            "first_bucket": start,
+            "bucket_bounds": self._plan.cuts.buckets[start : stop + 1],
             "bucket_bytes": bucket_bytes,
             "longest": self._source.longest,
             "scratch": os.fsencode(self._destination.scratch()),

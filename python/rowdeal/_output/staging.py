@@ -184,7 +184,8 @@ class Staging(Destination):
     def _as_published(self, path: str) -> str:
         if not path.startswith(self._tree):
             return path
-        return self.name.rstrip("/") + path.removeprefix(self._tree) * self.is_folder
+        below = path.removeprefix(self._tree) if self.is_folder else ""
+        return self.name.rstrip("/") + below
 
 
 def _files_below(top: str) -> list[str]:
