@@ -51,6 +51,9 @@ def cli(*arguments, status=0, input=b"", limits=None, prefix=(), **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     if "stdin" not in options:
         streams["input"] = input
+    if limits:
+        # A size limit would leave truncated bytecode, which breaks every later command.
+        options["env"] = {**options.get("env", os.environ), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(
         [*prefix, *COMMAND, *map(str, arguments)],
         preexec_fn=set_limits if limits else None,

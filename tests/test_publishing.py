@@ -22,6 +22,7 @@ from tests.support import (
     ROUTES,
     SEED,
     SPILLING,
+    arguments_for,
     cli,
     files_in,
     joined,
@@ -272,23 +273,12 @@ def test_a_mapped_input_that_shrinks_is_never_published(monkeypatch):
 
 @pytest.mark.parametrize("memory", ["1G", SPILLING])
 def test_the_command_reports_a_changed_input(memory):
-    os.mkfifo("rows")
-    command = [
-        *COMMAND,
-        "take",
-        "in.txt",
-        "--rows",
-        "rows",
-        "-o",
-        "out",
-        "--memory",
-        memory,
-        "--quiet",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
-        with open("rows", "w") as rows:  # opens once the run has looked at its input
-            append("in.txt")
-            rows.write("1\n")
-        assert run.stderr.read() == "rowdeal: in.txt changed while it was being read\n"
+    words = arguments_for("take", "in.txt", "out", rows="-", memory=memory, quiet=True)
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, *words], text=True, **pipes) as run:
+        # More than a pipe holds, so this returns only once the run has looked at its input.
+        run.stdin.write("1\n" * (1 << 20))
+        append("in.txt")
+        assert run.communicate()[1] == "rowdeal: in.txt changed while it was being read\n"
     assert run.returncode == 1
-    assert sorted(os.listdir()) == ["in.txt", "rows"]
+    assert os.listdir() == ["in.txt"]
