@@ -24,7 +24,8 @@ class Figures:
 
     def cells(self) -> tuple[str, str]:
         time = f"{self.seconds:.2f} s" if self.seconds >= 1 else f"{self.seconds * 1000:.1f} ms"
-        return time, f"{self.peak / MIB:.0f}"
+        time = f"{self.seconds * 1e6:.1f} us" if self.seconds < 1e-3 else time
+        return time, f"{self.peak / MIB:.0f}" if self.peak else ""
 
 
 @dataclass

@@ -5,8 +5,10 @@ use pyo3::prelude::*;
 mod borrow;
 mod digest;
 mod error;
+mod pairs;
 mod permutation;
 mod reader;
+mod sum_tree;
 mod transforms;
 mod worker;
 
@@ -15,9 +17,13 @@ mod _core {
     #[pymodule_export]
     use crate::digest::digest_rows;
     #[pymodule_export]
+    use crate::pairs::partners;
+    #[pymodule_export]
     use crate::permutation::Permutation;
     #[pymodule_export]
     use crate::reader::{Reader, copy_rows};
+    #[pymodule_export]
+    use crate::sum_tree::SumTree;
     #[pymodule_export]
     use crate::transforms::{hash_bytes, take};
     #[pymodule_export]

@@ -12,7 +12,7 @@ mod draws;
 mod feistel;
 mod table;
 
-use draws::Draws;
+pub(crate) use draws::Draws;
 use feistel::Feistel;
 use table::Table;
 

@@ -2,12 +2,12 @@
 
 const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
-pub(super) struct Draws {
+pub(crate) struct Draws {
     state: u64,
 }
 
 impl Draws {
-    pub(super) fn new(rows: u64, seed: u64, epoch: u64) -> Self {
+    pub(crate) fn new(rows: u64, seed: u64, epoch: u64) -> Self {
         let mut draws = Self { state: 0 };
         // Mixing between the arguments keeps (seed + 1, epoch) apart from (seed, epoch + 1).
         for argument in [seed, epoch, rows] {
@@ -17,7 +17,7 @@ impl Draws {
         draws
     }
 
-    pub(super) fn word(&mut self) -> u64 {
+    pub(crate) fn word(&mut self) -> u64 {
         self.state = self.state.wrapping_add(GOLDEN_GAMMA);
         let mut word = self.state;
         word = (word ^ (word >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
@@ -25,8 +25,13 @@ impl Draws {
         word ^ (word >> 31)
     }
 
+    /// A draw from the open interval between 0 and 1.
+    pub(crate) fn fraction(&mut self) -> f64 {
+        ((self.word() >> 12) as f64 + 0.5) * f64::EPSILON
+    }
+
     /// A draw from `0..bound`, without bias.
-    pub(super) fn below(&mut self, bound: u64) -> u64 {
+    pub(crate) fn below(&mut self, bound: u64) -> u64 {
         loop {
             let product = u128::from(self.word()) * u128::from(bound);
             let fraction = product as u64;
