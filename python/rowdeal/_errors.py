@@ -21,6 +21,10 @@ class BudgetError(Error):
     """The job needs more memory than it was given."""
 
 
+class ShortageError(Error, ValueError):
+    """There are too few rows, classes or groups for the split that was asked for."""
+
+
 class InputChangedError(Error):
     """An input changed while it was being read."""
 

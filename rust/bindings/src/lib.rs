@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod borrow;
+mod deal;
 mod digest;
 mod error;
 mod pairs;
@@ -14,6 +15,8 @@ mod worker;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use crate::deal::deal;
     #[pymodule_export]
     use crate::digest::digest_rows;
     #[pymodule_export]

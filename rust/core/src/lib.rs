@@ -11,6 +11,7 @@
 mod buffer;
 mod codec;
 mod cuts;
+mod deal;
 mod digest;
 mod engine;
 mod error;
@@ -29,6 +30,7 @@ mod threads;
 mod worker;
 
 pub use codec::Encoding;
+pub use deal::Deal;
 pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};
