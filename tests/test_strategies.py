@@ -11,6 +11,7 @@ import pytest
 
 import rowdeal
 from benches import numpy_path
+from rowdeal import _machine
 from rowdeal._engine import plan
 from rowdeal._numbers import KiB, MiB
 from tests.support import (
@@ -99,6 +100,22 @@ def test_wide_rows_beyond_the_budget_are_read_where_they_lie(here, tasks, name):
     assert read(name).endswith(shuffled(rows).tobytes())
     assert [task["task"] for task in tasks] == ["gather"]
     assert tasks.sources == {"reads"}
+
+
+@pytest.mark.parametrize("width", [8192, 12_001])
+@pytest.mark.parametrize("open_files", [24, 1024])
+def test_a_matrix_beyond_the_page_cache_is_read_past_it(
+    here, tasks, monkeypatch, width, open_files
+):
+    monkeypatch.setattr(_machine, "available_memory", lambda: MiB)
+    monkeypatch.setattr(_machine, "most_open_files", lambda: open_files)
+    rows = matrix(700, width)
+    for index, part in enumerate(np.split(rows, [1, 1, 200, 333, 650])):
+        write(f"in/m.0{index}.npy", part)
+    rowdeal.shuffle("in", "out", seed=SEED, memory="1M", threads=2)
+    assert np.array_equal(np.load("out/m.00.npy"), shuffled(rows))
+    assert all(task["source"]["direct_files"] for task in tasks.named("gather"))
+    rowdeal.verify("out", "in")
 
 
 def test_a_few_narrow_rows_are_read_where_they_lie(here, tasks):
