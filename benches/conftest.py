@@ -18,6 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--rounds", type=int, default=3, help="timed rounds of each side (default: 3)")
     add("--no-peers", action="store_true", help="time rowdeal alone")
     add("--corpus-script", type=Path, help="one more peer for A, run as `python PATH IN OUT`")
+    add("--sharded-module", type=Path, help="one more peer for M, with upstream's functions")
 
 
 def pytest_configure(config: pytest.Config) -> None:

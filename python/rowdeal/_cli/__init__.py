@@ -36,6 +36,10 @@ def _run(command: str, options: dict[str, Any]) -> int:
 
             as_json = options.pop("json", False)
             show(rowdeal.info(**options), as_json=as_json)
+        elif command.startswith("sisa "):
+            from rowdeal._cli.sisa_actions import run
+
+            run(command.removeprefix("sisa "), options)
         else:
             getattr(rowdeal, command)(**options)
     except BrokenPipeError:

@@ -43,6 +43,7 @@ _SUMMARIES = {
     "unshuffle": "restore the original order",
     "verify": "prove that an output has the right rows in the right places",
     "info": "show the columns, their sizes, and the plan of a shuffle",
+    "sisa": "exact unlearning: shards, deletion requests and what to retrain",
 }
 _SHUF_EQUIVALENTS = {
     ("-i", "--input-range"): "seq LOW HIGH | rowdeal shuffle",
@@ -57,6 +58,10 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     if not arguments or arguments[0] not in _SUMMARIES:
         _exit_without_command(arguments)
     command = arguments[0]
+    if command == "sisa":
+        from rowdeal._cli import sisa
+
+        return sisa.parse(arguments[1:])
     parser = _Parser(
         f"rowdeal {command}",
         usage=f"%(prog)s {'OUT' if command == 'verify' else '[INPUT...]'} [options]",

@@ -1,0 +1,81 @@
+"""Looks for what still holds forgotten rows, and says where it could not look."""
+
+from __future__ import annotations
+
+import functools
+import os
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple
+
+from rowdeal import cache
+from rowdeal._numbers import plural
+from rowdeal.sisa import _ledger
+
+if TYPE_CHECKING:
+    from rowdeal._cache import CacheDir
+    from rowdeal.sisa._container import Container
+
+
+class Finding(NamedTuple):
+    """The paths that hold a row of one request."""
+
+    request: _ledger.Request
+    checkpoints: tuple[str, ...]  # of any label, and those whose rows are not on record
+    cached: tuple[str, ...]  # cache entries made from files that hold the row
+    data: tuple[str, ...]  # the dataset's own files, which only their owner can replace
+
+    @property
+    def is_clean(self) -> bool:
+        """No checkpoint and no cached copy holds the rows."""
+        return not (self.checkpoints or self.cached)
+
+
+class Audit(NamedTuple):
+    findings: tuple[Finding, ...]  # one for each request, oldest first
+    not_examined: tuple[str, ...]
+
+    @property
+    def is_clean(self) -> bool:
+        return all(finding.is_clean for finding in self.findings)
+
+
+def audit(container: Container, cache_dir: CacheDir) -> Audit:
+    store, entries = container._checkpoints, cache.entries(cache_dir)
+    with container._database.reading() as db:
+        db.execute("BEGIN")  # one moment's view
+        requests = _ledger.requests(db, container.label)
+        tainted, unknown = store.tainted(db, requests), store.unrecorded(db) + store.unfinished()
+        copies = container._datasets.copies(db)
+    checkpoints = {request.id: list(map(os.fspath, unknown)) for request in requests}
+    for key, ids in sorted(tainted.items()):
+        for id in ids if (store.folder / key).exists() else ():
+            checkpoints[id].append(os.fspath(store.folder / key))
+
+    intact = {path for copy in copies for path in copy.intact}
+    changed = {path for copy in copies for path in copy.changed} - intact
+
+    @functools.cache
+    def places(holders: tuple[bool, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Cache entries and files, given which copies hold the rows. A changed file still may."""
+        held = list(compress(copies, holders))
+        files = {path for copy in held for path in copy.intact}
+        sources = files | {path for copy in held for path in copy.changed & changed}
+        made = [e for e in entries if not sources.isdisjoint(map(os.path.realpath, e.sources))]
+        return tuple(sorted(os.fspath(entry.path) for entry in made)), tuple(sorted(files))
+
+    findings = []
+    for request in requests:
+        holders = tuple(not copy.absent.holds(request.rows).all() for copy in copies)
+        findings.append(Finding(request, tuple(checkpoints[request.id]), *places(holders)))
+
+    gaps = [f"{path}, which has changed since the container met it" for path in sorted(changed)]
+    if not intact:
+        gaps.append("the data and its cached copies, since the container knows no file of it")
+    if sourceless := [entry for entry in entries if not entry.sources]:
+        gaps.append(f"{plural(len(sourceless), 'item')} in the cache, made from arrays in memory")
+    gaps += [
+        "models and predictions that are in memory, or were not stored by the trainer",
+        f"caches other than {cache.folder(cache_dir)}",
+        "backups, snapshots, freed disk blocks, and copies that the container never met",
+    ]
+    return Audit(tuple(findings), tuple(gaps))
