@@ -67,7 +67,9 @@ def test_forget_takes_rows_in_every_way(box):
     sisa("forget", "box", 50, "--fork", "trial")
     assert box.forgotten().tolist() == [1, 2, 3, 4, 12, 25]
     assert report("status", "box", "--label", "trial")["forgotten"] == 7
-    assert report("status", "box") == box.status()
+    status = report("status", "box", "--since", 1)
+    plan = status.pop("plan")
+    assert (plan["restarts"], plan["rows"], status) == ({"0": 0}, 4, box.status())
 
 
 def test_the_audit_fails_until_checkpoints_are_purged(box):

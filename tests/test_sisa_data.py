@@ -185,6 +185,7 @@ def test_the_audit_follows_the_data_and_its_cached_copies(box, data):
     (entry,) = finding.cached
     assert any(LINES[5] + b"\n" in path.read_bytes() for path in Path(entry).iterdir())
     assert not finding.is_clean
+    assert box.audit().not_examined[0].startswith("1 item in the cache")
 
     box.erase(data, "erased")
     use(box, rowdeal.open("erased"))
@@ -206,3 +207,13 @@ def test_a_column_beside_an_erased_copy_is_not_taken_for_erased(box, data):
     (finding,) = box.audit().findings
     assert os.path.abspath("data/text.en.gz") in finding.data
     assert finding.cached
+
+
+def test_the_audit_finds_a_cached_transform(box, data):
+    box.accept(data)
+    rowdeal.transforms.Shuffle(random_state=1, cache=True)("data/x.npy")
+    box.forget(5)
+    (entry,) = rowdeal.cache.entries()
+    assert box.audit().findings[0].cached == (os.fspath(entry.path),)
+    rowdeal.cache.clear()
+    assert box.audit().is_clean

@@ -22,7 +22,7 @@ _EXAMPLES = {
     "forget": """\
   rowdeal sisa forget box/ 123 4567 --note "ticket 88"
   rowdeal sisa forget box/ --group ada@example.org""",
-    "status": "  rowdeal sisa status box/ --json",
+    "status": "  rowdeal sisa status box/ --since 12 --json",
     "audit": "  rowdeal sisa audit box/ --purge",
     "erase": "  rowdeal sisa erase box/ data/ -o erased/",
 }
@@ -66,6 +66,10 @@ def _exit_without_command(arguments: list[str]) -> None:
     parser.parse_args(arguments[:1])
 
 
+def _inputs(parser: _Parser) -> None:
+    parser.add_argument("src", nargs="*", metavar="INPUT", help="the data: files, folders or globs")
+
+
 def _create(parser: _Parser) -> None:
     add = parser.add_argument
     add("--rows", type=int, metavar="N", help="the row count, if no INPUT is given")
@@ -88,6 +92,11 @@ def _forget(parser: _Parser) -> None:
     add("--dry-run", action="store_true", help="show the plan and record nothing")
 
 
+def _status(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("--since", type=int, metavar="ID", help="one plan for the requests after this; 0 is all")
+
+
 def _audit(parser: _Parser) -> None:
     add = parser.add_argument
     add("--purge", action="store_true", help="first delete checkpoints that saw forgotten rows")
@@ -107,9 +116,9 @@ def _label(parser: _Parser) -> None:
 
 _OPERANDS = {"create": "[INPUT...] ", "forget": "[ROW...] ", "erase": "INPUT... -o OUT "}
 _OPTIONS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
-    "create": (shared._inputs, _create, shared._reading, shared._resources),
+    "create": (_inputs, _create, shared._reading, shared._resources),
     "forget": (_forget, _label, shared._json),
-    "status": (_label, shared._json),
+    "status": (_status, _label, shared._json),
     "audit": (_audit, _label, shared._json),
-    "erase": (shared._inputs, _erase, _label, shared._layout, shared._reading, shared._resources),
+    "erase": (_inputs, _erase, _label, shared._layout, shared._reading, shared._resources),
 }

@@ -80,16 +80,14 @@ def _forget(
     if not dry_run:
         container = container if fork is None else container.fork(fork)
         plan = container.forget(named, groups=group, note=note)
-    _print(dataclasses.asdict(plan), _plan_lines(plan), as_json=json)
+    verb = f"Request {plan.request} forgets" if plan.request else "This would forget"
+    _print(dataclasses.asdict(plan), _plan_lines(verb, plan), as_json=json)
 
 
-def _plan_lines(plan: Plan) -> list[str]:
-    rows = plural(plan.rows, "more row")
-    lead = (
-        f"Request {plan.request} forgets {rows}." if plan.request else f"This would forget {rows}."
-    )
+def _plan_lines(verb: str, plan: Plan) -> list[str]:
+    lead = f"{verb} {plural(plan.rows, 'more row')}."
     if not plan.restarts:
-        return [f"{lead} It adds no retraining."]
+        return [f"{lead} That adds no retraining."]
     restarts = [(str(shard), str(slice)) for shard, slice in plan.restarts.items()]
     return [
         lead,
@@ -99,7 +97,7 @@ def _plan_lines(plan: Plan) -> list[str]:
     ]
 
 
-def _status(container: Container, json: bool = False) -> None:
+def _status(container: Container, since: int | None = None, json: bool = False) -> None:
     status = container.status()
     fields = "rows", "forgotten", "trained_slices", "stale_checkpoints"
     shards = [
@@ -113,6 +111,10 @@ def _status(container: Container, json: bool = False) -> None:
         "",
         *table([("shard", *(field.replace("_", " ") for field in fields)), *shards]),
     ]
+    if since is not None:
+        plan = container.plan(since)
+        status["plan"] = dataclasses.asdict(plan)
+        lines += ["", *_plan_lines(f"The requests after number {since} forget", plan)]
     _print(status, lines, as_json=json)
 
 

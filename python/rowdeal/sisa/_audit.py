@@ -71,8 +71,9 @@ def audit(container: Container, cache_dir: CacheDir) -> Audit:
     gaps = [f"{path}, which has changed since the container met it" for path in sorted(changed)]
     if not intact:
         gaps.append("the data and its cached copies, since the container knows no file of it")
-    if sourceless := [entry for entry in entries if not entry.sources]:
-        gaps.append(f"{plural(len(sourceless), 'item')} in the cache, made from arrays in memory")
+    known = intact | changed
+    if others := sum(known.isdisjoint(map(os.path.realpath, each.sources)) for each in entries):
+        gaps.append(f"{plural(others, 'item')} in the cache, made from other files or from arrays")
     gaps += [
         "models and predictions that are in memory, or were not stored by the trainer",
         f"caches other than {cache.folder(cache_dir)}",

@@ -20,7 +20,8 @@ from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, ru
 from rowdeal._numbers import MiB
 from rowdeal._output.destination import Destination
 from rowdeal._reading.columns import as_bytes
-from rowdeal._reading.files import Bfloat16, FileMatrix, FileText
+from rowdeal._reading.dataset import _each_as_bytes
+from rowdeal._reading.files import Bfloat16
 
 if TYPE_CHECKING:
     from rowdeal import Dataset
@@ -83,7 +84,7 @@ def file_input(src: Source, options: JobOptions, command: str) -> Input:
 def files_of(data: Dataset) -> dict[str, Files]:
     """Of the columns that lie in files."""
     columns = {n: c._bits if isinstance(c, Bfloat16) else c for n, c in data._columns.items()}
-    return {name: c._files for name, c in columns.items() if isinstance(c, FileMatrix | FileText)}
+    return {name: c._files for name, c in columns.items() if hasattr(c, "_files")}
 
 
 def _of_columns(runner: Runner, scratch: Destination, columns: list[Column]) -> Content:
@@ -93,8 +94,8 @@ def _of_columns(runner: Runner, scratch: Destination, columns: list[Column]) -> 
 
 
 def _digest(first_position: int, values: Any) -> int:
-    if isinstance(values, list):
-        texts = [v.encode(errors="surrogatepass") if isinstance(v, str) else v for v in values]
+    if not isinstance(values, np.ndarray):
+        texts = _each_as_bytes(values)
         ends = np.cumsum([len(text) + 1 for text in texts], dtype=np.int64)
         return _core.digest_rows(first_position, b"\n".join([*texts, b""]), ends.data)
     if not values.nbytes:
