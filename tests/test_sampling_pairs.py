@@ -54,6 +54,22 @@ def test_neighbours_far_from_the_origin():
     assert_follows(sampler.partners([3] * 30_000), exact(labels, table, [3], scale=0.01))
 
 
+def test_tight_clusters_far_apart():
+    """Rounded to 16 bits, all rows of a cluster look the same."""
+    labels, table = points(600, 33)
+    table[::2] += 1e4
+    sampler = PairSampler(labels, table, kernel="gaussian", scale=12, seed=0)
+    which = np.arange(30_000) % 2
+    expected = exact(labels, table, [0, 1], "gaussian", 12)
+    assert_follows(which * 600 + sampler.partners(which), expected)
+
+
+def test_equal_distances_tie_at_any_scale():
+    labels, table = np.arange(500) % 2, np.arange(500.0)[:, None] % 2
+    sampler = PairSampler(labels, table, kernel="gaussian", scale=1e30, seed=0)
+    assert_follows(sampler.partners([0] * 10_000), labels)
+
+
 def test_weights_that_would_all_underflow():
     labels, table = points(300, 8)
     table[0] = 0

@@ -77,7 +77,7 @@ def test_version_1_loads_and_is_written_alike():
     assert loader.singletons.weights.tolist() == [1, 0, 2, 5]
     assert loader.pairs.embeddings.tolist() == [[0], [1], [2], [3]]
     assert loader.load_batch(12).rows.tolist() == [0, 2, 0, 3, 3, 3, 3, 2, 3, 3, 3, 3]
-    assert loader.pairs.partners([0, 1, 2, 3] * 3).tolist() == [1, 3, 0, 2, 1, 3, 3, 2, 2, 0, 0, 2]
+    assert loader.pairs.partners([0, 1, 2, 3] * 3).tolist() == [1, 3, 3, 2, 1, 0, 3, 2, 1, 0, 0, 2]
     assert loader.load_batch(1, split="test").rows == 4 + rowdeal.Permutation(2, 7)[1]
 
 

@@ -2,9 +2,10 @@
 //!
 //! Two methods give the same distribution. [`rejection`] reads a few values of a few rows, but
 //! may give up; [`scan`] reads every candidate once for all the anchors that are left.
-//! Distances are sums of squared differences: `|a|² + |b|² - 2ab` would cancel between
-//! neighbours, which are the rows that matter most.
+//! Distances are sums of squared differences. `|a|² + |b|² - 2ab` cancels between neighbours,
+//! which are the rows that matter most, so it serves only for the scan's [`bounds`].
 
+mod bounds;
 mod rejection;
 mod scan;
 
@@ -71,11 +72,9 @@ impl Embeddings<'_> {
                 return Err(Error::Cancelled);
             }
             let quick = rejection::partners(self, group, &mut draws);
-            let left = group.iter().zip(&quick).filter(|(_, partner)| partner.is_none());
-            let left: Vec<_> = left.map(|(&anchor, _)| anchor as usize).collect();
-            let scanned = scan::partners(self, &left, draws.word(), threads, &mut cancelled)?;
-            let mut scanned = scanned.into_iter();
-            partners.extend(quick.iter().map(|partner| partner.or_else(|| scanned.next()?)));
+            let left: Vec<_> = group[quick.len()..].iter().map(|&row| row as usize).collect();
+            partners.extend(quick.into_iter().map(Some));
+            partners.extend(scan::partners(self, &left, draws.word(), threads, &mut cancelled)?);
         }
         Ok(partners)
     }
@@ -93,6 +92,22 @@ impl Embeddings<'_> {
     fn of(&self, row: usize) -> &[f32] {
         &self.values[row * self.width..][..self.width]
     }
+}
+
+/// Summed in a fixed order, so that every processor gives the same bits.
+#[inline(always)]
+fn squared_distance(ours: &[f32], theirs: &[f32]) -> f32 {
+    const SUMS: usize = 32;
+    let square = |(a, b): (&f32, &f32)| (a - b) * (a - b);
+    let ((ours, our_rest), (theirs, their_rest)) =
+        (ours.as_chunks::<SUMS>(), theirs.as_chunks::<SUMS>());
+    let mut sums = [0.0; SUMS];
+    for (ours, theirs) in ours.iter().zip(theirs) {
+        for (sum, pair) in sums.iter_mut().zip(ours.iter().zip(theirs)) {
+            *sum += square(pair);
+        }
+    }
+    sums.into_iter().chain(our_rest.iter().zip(their_rest).map(square)).sum()
 }
 
 #[cfg(test)]
@@ -139,7 +154,10 @@ mod tests {
     #[test]
     fn rejection_alone_is_exact() {
         let anchors = vec![0; DRAWS];
-        assert_exact(|table| rejection::partners(table, &anchors, &mut Draws::new(1, 2, 3)));
+        assert_exact(|table| {
+            let partners = rejection::partners(table, &anchors, &mut Draws::new(1, 2, 3));
+            partners.into_iter().map(Some).collect()
+        });
     }
 
     #[test]

@@ -3,6 +3,8 @@
 //! Most reaches are short, so most proposals fail on their first cache line. Whether this gives
 //! up says nothing about the partner that it would have found, so a scan may take over.
 
+use std::ops::Range;
+
 use super::Embeddings;
 use crate::buffer::prefetch;
 use crate::permutation::Draws;
@@ -11,41 +13,40 @@ use crate::permutation::Draws;
 const LINE: usize = 16;
 /// Proposals whose cache misses overlap.
 const BATCH: usize = 32;
-/// A scan handles about this many lines in the time that one is fetched at random.
-const RANDOM_READ_COST: usize = 128;
-/// Bounds the time lost on a table that has to come from disk.
-const MOST_LINES: usize = 1 << 16;
+/// A scan handles about this many lines for an anchor in the time that one is fetched at random.
+const RANDOM_READ_COST: usize = 512;
+/// A scan has a cost on the smallest table, and random reads of one on disk must be few.
+const LINES_PER_ANCHOR: Range<usize> = 1 << 10..1 << 16;
 
-/// Partners for those anchors that find one sooner than a scan would.
-pub fn partners(table: &Embeddings, anchors: &[u64], draws: &mut Draws) -> Vec<Option<usize>> {
+/// Partners for the first anchors, for as long as they have come sooner than a scan's would.
+pub fn partners(table: &Embeddings, anchors: &[u64], draws: &mut Draws) -> Vec<usize> {
     let scanned_lines = table.candidates() * (table.width / LINE + 8);
-    let budget = (scanned_lines / RANDOM_READ_COST).min(MOST_LINES);
-    let mut partners = vec![None; anchors.len()];
-    let mut successes_over_failures = 0;
-    for (&anchor, partner) in anchors.iter().zip(&mut partners) {
-        *partner = find(table, anchor as usize, budget, draws);
-        successes_over_failures += if partner.is_some() { 1 } else { -1 };
-        if successes_over_failures < -1 {
-            break;
-        }
-    }
-    partners
+    let allowance =
+        (scanned_lines / RANDOM_READ_COST).clamp(LINES_PER_ANCHOR.start, LINES_PER_ANCHOR.end);
+    let mut lines = 0;
+    let next = |(&anchor, turn)| find(table, anchor as usize, &mut lines, turn * allowance, draws);
+    anchors.iter().zip(1..).map_while(next).collect()
 }
 
-fn find(table: &Embeddings, anchor: usize, budget: usize, draws: &mut Draws) -> Option<usize> {
-    let mut lines = 0;
-    while lines < budget {
+fn find(
+    table: &Embeddings,
+    anchor: usize,
+    lines: &mut usize,
+    budget: usize,
+    draws: &mut Draws,
+) -> Option<usize> {
+    while *lines < budget {
         let proposals: [usize; BATCH] = std::array::from_fn(|_| {
             let row = table.candidate(draws.below(table.candidates() as u64) as usize);
             prefetch(table.of(row).as_ptr());
             prefetch(&table.classes[row]);
             row
         });
-        lines += BATCH;
+        *lines += BATCH;
         for row in proposals {
             if table.classes[row] != table.classes[anchor] {
                 let reach = table.kernel.reach(draws.fraction());
-                if within(reach, table.of(anchor), table.of(row), &mut lines) {
+                if within(reach, table.of(anchor), table.of(row), lines) {
                     return Some(row);
                 }
             }
