@@ -126,6 +126,9 @@ def test_rows_past_2_to_the_24():
     [
         ("exponential", "update", [0, 1], [1, np.nan], ValueError, "row 1, nan, is not finite"),
         ("exponential", "update", [0, 1], [1, np.inf], ValueError, "row 1, inf, is not finite"),
+        ("exponential", "update", [0, 1], [1, -np.inf], ValueError, "-inf, is not finite"),
+        ("exponential", "update", np.array([0, -1]), [1, 1], IndexError, "row -1"),
+        ("exponential", "update", np.array([10, 0]), [1, 1], IndexError, "row 10"),
         ("exponential", "update", [0, 1], [1, 1e6], ValueError, "overflows; raise loss_scaling"),
         ("exponential", "update", [0, 1], 0.5, ValueError, "each of 2, not 1"),
         ("exponential", "update", [0, 10], [1, 1], IndexError, "row 10"),

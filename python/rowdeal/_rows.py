@@ -15,10 +15,12 @@ def checked_rows(
 
     A set is sorted. With `from_end`, negative numbers count back from `count`, as in NumPy.
     """
+    stop = 1 << 63 if count is None else count
+    if type(given) is np.ndarray and _are_ready(given, stop):
+        return given
     numbers = integer_array(sorted(given) if isinstance(given, set | frozenset) else given, name)
     if numbers.ndim != 1:
         raise ValueError(f"{name} numbers must be one list, not of shape {numbers.shape}")
-    stop = 1 << 63 if count is None else count
     # Checked before the cast, which would wrap a large uint64 to a valid negative.
     ends = (int(numbers.min()), int(numbers.max())) if len(numbers) else ()
     for number in ends:
@@ -27,6 +29,14 @@ def checked_rows(
             raise IndexError(f"{name} {number} is out of range{of}")
     rows = np.require(numbers, np.int64, ["C", "A", "E"])
     return rows % stop if ends and ends[0] < 0 else rows
+
+
+def _are_ready(rows: NDArray[Any], stop: int) -> bool:
+    """The usual batch, which must cost little beside the few microseconds of work on it."""
+    if rows.dtype != np.int64 or rows.ndim != 1 or not (len(rows) and rows.flags.carray):
+        return False
+    unsigned = rows.view(np.uint64)  # in which negative numbers are the largest
+    return int(unsigned[unsigned.argmax()]) < stop
 
 
 def integer_array(given: Any, name: str) -> NDArray[Any]:

@@ -111,10 +111,10 @@ class AdaptiveSampler(Stateful):
         """
         beta = checked_number("beta", beta, most=1)
         weights, _, least = self._read(rows)
-        if not weights.all():
+        if np.count_nonzero(weights) < len(weights):
             row = checked_rows(rows)[weights.argmin()]
             raise ValueError(f"row {row} has weight 0, so it has no importance weight")
-        return np.power(least / weights, beta)
+        return np.power(np.divide(least, weights, out=weights), beta, out=weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_tree": self.weights}
@@ -126,13 +126,9 @@ class AdaptiveSampler(Stateful):
     def _update(self, rows: NDArray[np.int64], losses: ArrayLike, names: NDArray[np.int64]) -> None:
         """`names` are the numbers that the caller knows the rows by."""
         losses = one_each("losses", losses, len(rows))
-        with np.errstate(all="ignore"):
-            if self._rule == "exponential":
-                targets, rate = np.exp(losses / self._loss_scaling), self._decay
-            else:
-                targets, rate = (losses + self._epsilon) ** self._alpha, 1.0
-                targets[~(losses >= 0)] = np.nan
-        if (index := self._tree.blend(rows.data, targets.data, rate)) is not None:
+        exponential = self._decay, self._loss_scaling
+        priority = (self._alpha, self._epsilon) if self._rule == "priority" else None
+        if (index := self._tree.update(rows.data, losses.data, exponential, priority)) is not None:
             loss = losses[index]
             if not np.isfinite(loss):
                 cause = "is not finite"

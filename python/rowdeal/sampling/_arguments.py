@@ -12,7 +12,7 @@ from rowdeal._arrays import real_array
 
 def checked_number(name: str, value: Any, *, zero: bool = True, most: float = math.inf) -> float:
     """A finite number from 0, or without `zero` above 0, up to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     number = float(value)
     if not (math.isfinite(number) and 0 <= number <= most and (zero or number)):

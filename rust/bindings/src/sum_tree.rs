@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use rowdeal_core::sum_tree::{self, Refusal};
+use rowdeal_core::sum_tree::{self, Refusal, Rule};
 
 use crate::borrow;
 use crate::error::to_python;
@@ -63,6 +63,27 @@ impl SumTree {
     ) -> PyResult<Option<usize>> {
         let (rows, targets) = (borrow::rows(&rows)?, borrow::items(&targets)?);
         refused_weight(self.with(py, |tree| tree.blend(rows, targets, rate)))
+    }
+
+    /// Blends in the weights of `losses`: by priority if there is an `(alpha, epsilon)`.
+    fn update(
+        &self,
+        py: Python<'_>,
+        rows: PyBuffer<i64>,
+        losses: PyBuffer<f64>,
+        exponential: (f64, f64),
+        priority: Option<(f64, f64)>,
+    ) -> PyResult<Option<usize>> {
+        let (rows, losses) = (borrow::rows(&rows)?, borrow::items(&losses)?);
+        let (decay, scaling) = exponential;
+        let (rule, rate) = match priority {
+            Some((alpha, epsilon)) => (Rule::Priority { alpha, epsilon }, 1.0),
+            None => (Rule::Exponential { scaling }, decay),
+        };
+        refused_weight(self.with(py, |tree| {
+            let targets: Vec<_> = losses.iter().map(|&loss| rule.weight(loss)).collect();
+            tree.blend(rows, &targets, rate)
+        }))
     }
 
     fn draw(

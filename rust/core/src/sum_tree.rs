@@ -32,6 +32,25 @@ pub enum Refusal {
     TooFewRows,
 }
 
+/// The weight that a loss leads to.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    Exponential { scaling: f64 },
+    Priority { alpha: f64, epsilon: f64 },
+}
+
+impl Rule {
+    /// NaN for a loss that the rule does not take.
+    pub fn weight(self, loss: f64) -> f64 {
+        match self {
+            _ if !loss.is_finite() => f64::NAN,
+            Self::Exponential { scaling } => (loss / scaling).exp(),
+            Self::Priority { .. } if loss < 0.0 => f64::NAN,
+            Self::Priority { alpha, epsilon } => (loss + epsilon).powf(alpha),
+        }
+    }
+}
+
 pub struct SumTree {
     rows: usize,
     drawable: usize,
