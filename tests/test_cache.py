@@ -7,7 +7,7 @@ import time
 import pytest
 
 import rowdeal
-from rowdeal import cache
+from rowdeal import _cache, cache
 from rowdeal._cache import Cache
 from rowdeal._inputs.stamps import Stamps
 
@@ -105,6 +105,18 @@ def test_the_cap_drops_the_least_recently_used_and_spares_what_is_held(monkeypat
     assert labels() == ["huge", "c", "a"]
     del holder
     assert len(os.listdir(cache.folder())) == 2
+
+
+def test_among_many_entries_only_a_large_one_is_sure_to_sweep(monkeypatch):
+    monkeypatch.setattr(_cache, "_SWEPT_ENTRIES", 0)
+    monkeypatch.setenv("ROWDEAL_CACHE_SIZE", "2K")
+    swept, sweep = [], Cache.sweep
+    monkeypatch.setattr(Cache, "sweep", lambda self: swept.append(len(sweep(self))))
+    for key in "abc":
+        fetch(key)
+    fetch("d", bytes(1500))
+    fetch("e", bytes(1500))
+    assert swept == [4, 1]
 
 
 def _write_slowly(_):

@@ -12,6 +12,7 @@ import fcntl
 import hashlib
 import json
 import os
+import random
 import re
 import shutil
 import time
@@ -38,6 +39,9 @@ _RECORD = "entry.json"
 _NAME = re.compile(r"([0-9a-f]{40})(\.draft|\.lock)?")
 # File times move in ticks of up to 10 ms, and two writes within one tick look like one.
 _TICK_NS = 20_000_000
+# What a call sweeps at most, on average; and the share of the cap that may go unnoticed.
+_SWEPT_ENTRIES = 64
+_SLACK = 0.01
 
 
 class Entry(NamedTuple):
@@ -91,11 +95,19 @@ class Cache:
             if not refresh:  # another process may have held the lock to write it
                 with suppress(FileNotFoundError, FormatError):
                     return self._read(entry, read, holder)
-            self.sweep()
+            self.tidy()
             _write(entry, write, label, sources)
-            result = self._read(entry, read, holder)
-        self.sweep()
+            result, size = self._read(entry, read, holder), _bytes(_files(entry))
+        self.tidy(size)
         return result
+
+    def tidy(self, added: int = 0) -> None:
+        """Sweeps. Among many entries that is left to chance, unless many bytes were `added`."""
+        if self.folder.exists():
+            count = len(os.listdir(self.folder))
+            chance = max(_SWEPT_ENTRIES / max(count, 1), added / max(_SLACK * self.cap, 1))
+            if random.SystemRandom().random() < chance:  # leaves the user's own stream alone
+                self.sweep()
 
     def sweep(self, *, clear: bool = False) -> list[Entry]:
         """Drops what is stale, damaged or over the cap. Returns the rest, last used first."""
@@ -144,19 +156,19 @@ class Cache:
         descriptor = os.open(entry / _RECORD, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
-            _checked_record(entry)
+            size = _bytes(_checked_record(entry)["files"])
             result = read(entry)
             os.utime(descriptor, ns=(time.time_ns(),) * 2)
             if holder is not None:
-                weakref.finalize(holder, self._release, os.dup(descriptor))
+                weakref.finalize(holder, self._release, os.dup(descriptor), size)
             return result
         finally:
             os.close(descriptor)
 
-    def _release(self, descriptor: int) -> None:
+    def _release(self, descriptor: int, size: int) -> None:
         os.close(descriptor)
         with suppress(OSError):  # a finalizer has no caller to tell
-            self.sweep()
+            self.tidy(size)
 
 
 def _write(entry: Path, write: Callable[[Path], object], label: str, sources: Stamps) -> None:
@@ -191,6 +203,10 @@ def _files(entry: Path) -> dict[str, list[int]]:
     return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
 
 
+def _bytes(files: dict[str, list[int]]) -> int:
+    return sum(size for size, _ in files.values())
+
+
 def _checked_record(entry: Path) -> Any:
     with suppress(ValueError, TypeError, KeyError):
         record = json.loads((entry / _RECORD).read_bytes())
@@ -208,7 +224,7 @@ def _describe(path: Path) -> tuple[Entry, str, bool]:
         is_stale = Stamps(sources).fingerprint() != list(dict(recorded).items())
     except OSError:
         is_stale = True
-    size = sum(size for size, _ in record["files"].values())
+    size = _bytes(record["files"])
     entry = Entry(path, record["label"], sources, size, (path / _RECORD).stat().st_mtime)
     return entry, record["host"], is_stale
 

@@ -39,7 +39,7 @@ def open_columns(
         raise ValueError("a dataset is read many times, which a pipe cannot be; save it to a file")
     runner, cache = Runner(budget, report), Cache(cache_dir)
     with suppress(OSError):  # a matrix needs no cache, so it opens without one
-        cache.sweep()
+        cache.tidy()
     with closing(report), Destination(None) as scratch, source.explaining_errors():
         columns = source.open(runner, scratch)
         report.columns(columns, source.found.skipped)
