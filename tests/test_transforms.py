@@ -12,7 +12,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import rowdeal
-from rowdeal.transforms import ArrayCache, Delta, Shuffle, Take, _boxes, _gather, _plan, _writing
+from rowdeal.transforms import (
+    ArrayCache,
+    Delta,
+    Shuffle,
+    Take,
+    _boxes,
+    _gather,
+    _plan,
+    _run,
+    _source,
+    _writing,
+)
 
 NUMBERS = ["u1", "i2", ">i4", "i8", "f2", "f4", ">f8", "c16", "?", "M8[s]", "m8[ms]"]
 OTHERS = ["S3", "U5", "V7", [("é", "u1"), ("名", ">f4", (2,))]]
@@ -139,6 +150,7 @@ def test_a_streamed_shuffle_matches_the_command(here):
         "Shuffle(2, 1) | Delta(1)",
         "Take([3], 2)",
         "Delta(2, cache=True, compress=True)",
+        "Shuffle(1, 1, cache=True, compress=True)",
     ],
 )
 def test_streaming_stays_within_its_memory(here, transform):
@@ -323,6 +335,30 @@ def test_a_file_that_changes_meanwhile_is_noticed(here, monkeypatch, options):
     with pytest.raises(rowdeal.InputChangedError, match=r"in\.npy"):
         Delta()("in.npy", **options)
     assert os.listdir() == ["in.npy"]
+
+
+@pytest.mark.parametrize("out", [None, "out.npy"])
+@pytest.mark.parametrize("transform", [Take([0, 999]), Shuffle(1), Delta()], ids=repr)
+def test_a_file_that_shrinks_meanwhile_is_an_error(here, monkeypatch, transform, out):
+    np.save("in.npy", sample((1000, 100)))
+    mapped, guard = np.load("in.npy", mmap_mode="r"), _source.Source.guard
+    monkeypatch.setattr(_run.Run, "_suits_the_engine", lambda *_: False)
+    monkeypatch.setattr(
+        _source.Source, "guard", lambda *given: (os.truncate("in.npy", 200), guard(*given))
+    )
+    for source in ("in.npy", mapped[5:]):
+        with pytest.raises(rowdeal.InputChangedError, match=r"in\.npy"):
+            transform(source, out=out)
+    assert os.listdir() == ["in.npy"]
+
+
+def test_a_few_rows_of_a_cold_file(here):
+    np.save("in.npy", x := sample((3000, 1000)))
+    with open("in.npy") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    indices = np.random.default_rng(0).integers(-3000, 3000, (20, 10))
+    assert_same(Take(indices)("in.npy"), x[indices])
 
 
 def test_edits_to_a_private_memmap_are_read_and_kept(here, monkeypatch):

@@ -17,6 +17,8 @@ from rowdeal.transforms._source import Source
 _LONGEST_KEPT_ORDER = 1 << 22
 # What the system maps or reads around one page that is asked for.
 READ_AROUND = 128 * KiB
+# In a cold file, rows this far apart come sooner when each is asked for than when all is read.
+_SPARSE_BYTES = 8 * KiB
 
 
 class Gather(Plan):
@@ -34,6 +36,8 @@ class Gather(Plan):
         self.width = math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
         self.rows = rows[:] if self.slabs > 1 and len(rows) <= _LONGEST_KEPT_ORDER else rows
         self.rereads_over = len(rows) * self.width if self.width < READ_AROUND else 0
+        is_sparse = self.slab_rows * self.width >= len(rows) * _SPARSE_BYTES
+        self._requests_rows = is_sparse and self.slabs == 1 and source.memmap is not None
         self.resize(axis, shape, len(rows))
 
     def boxes(self, limit: int = BOX_BYTES) -> Boxes:
@@ -46,7 +50,9 @@ class Gather(Plan):
         rows = self.rows[box[self.axis]]
         slabs = self.source.stored[with_side(box, self.axis, 0, self.slab_rows)]
         is_whole_rows = out.shape[self.axis + 1 :] == self.shape[self.axis + 1 :]
-        if slabs.flags.c_contiguous and is_whole_rows and not self.dtype.hasobject:
-            _core.take(bytes_of(slabs), self.slab_rows, self.width, rows.data, bytes_of(out))
-        else:
+        if not (slabs.flags.c_contiguous and is_whole_rows) or self.dtype.hasobject:
             out[...] = slabs[along(self.axis, rows)]  # `take` would first copy all of `slabs`
+        elif self._requests_rows:
+            _core.copy_rows(bytes_of(slabs), rows.data, self.width, [bytes_of(out)])
+        else:
+            _core.take(bytes_of(slabs), self.slab_rows, self.width, rows.data, bytes_of(out))

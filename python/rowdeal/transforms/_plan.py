@@ -40,7 +40,7 @@ class Plan:
 
     def piece(self, box: Box) -> Array:
         out = np.empty(shape_of(box), self.dtype)
-        self.fill(box, out)
+        self.source.guard(lambda: self.fill(box, out))
         return out
 
     def compute(self, threads: int | None) -> Array:
@@ -48,7 +48,7 @@ class Plan:
 
         def fill(number: int) -> None:
             box = boxes[number]
-            self.fill(box, out[box])
+            self.source.guard(lambda: self.fill(box, out[box]))
 
         on_threads(fill, len(boxes), self.most_threads or threads)
         if self.source.is_fortran:

@@ -105,12 +105,14 @@ class Run:
 
     def _write(self, plan: Plan, path: str) -> None:
         source = plan.source
-        is_plain = path.endswith(".npy")
-        if self._staging and is_plain and isinstance(plan, Gather) and self._suits_the_engine(plan):
+        if self._staging and isinstance(plan, Gather) and self._suits_the_engine(plan):
             from rowdeal.transforms import _engine
 
             source = source if source.path else self._copy(source)
-            _engine.gather(plan, source.path or "", path, self._budget)
+            plain = path if path.endswith(".npy") else self._scratch_file()
+            _engine.gather(plan, source.path or "", plain, self._budget)
+            if plain != path:
+                self._write(Plan(Source(plain)), path)
         else:
             _writing.write(plan, path, self._budget)
         if source.path and source is not self._source:

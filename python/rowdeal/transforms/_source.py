@@ -1,16 +1,18 @@
 """What a transform reads: an array, a memmap or a `.npy` file."""
 
+import errno
 import hashlib
 import mmap
 import os
 import stat
 import tokenize
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from rowdeal import _core
-from rowdeal._errors import FormatError
+from rowdeal._errors import FormatError, InputChangedError
 from rowdeal._formats.npy import LONGEST_HEADER
 from rowdeal._inputs.stamps import Stamps
 from rowdeal.transforms._boxes import BOX_BYTES, Array, Boxes, bytes_of, on_threads
@@ -27,6 +29,11 @@ class Source:
             raise TypeError(f"the input must be an array or the path of a .npy file, not {kind}")
         self.array: Array = np.asanyarray(given) if self.path is None else map_npy(self.path, "r")
         self.memmap = _memmap_below(self.array)
+        self._mapping: Any = None if self.memmap is None else self.memmap.base
+        if self.path is None and self.memmap is not None:
+            name, end = self.memmap.filename, self.memmap.offset + self.memmap.nbytes
+            if self._mapping.size() < end and os.path.isfile(name or ""):  # a device has no size
+                raise InputChangedError(f"{name} has shrunk since it was mapped")
         plain = np.asarray(self.array)
         # Work follows the order in memory, so a Fortran array is treated as its transpose.
         self.is_fortran = plain.flags.fnc
@@ -41,8 +48,15 @@ class Source:
     def release(self) -> None:
         """Stops counting the pages read so far as resident. A private mapping would lose edits."""
         if self.memmap is not None and self.memmap.mode != "c":
-            mapping: Any = self.memmap.base
-            mapping.madvise(mmap.MADV_DONTNEED)
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+    def guard(self, read: Callable[[], object]) -> None:
+        """Calls `read`, with an error in place of the SIGBUS of a file that shrinks meanwhile."""
+        if self.path is None:  # the guard would leave zeros in the user's own memmap
+            read()
+        elif not _core.guarded(self._mapping, read):
+            self.stamps.check()
+            raise OSError(errno.EIO, os.strerror(errno.EIO), self.path)
 
     def digest(self, threads: int | None = None) -> str:
         """A hash of the dtype, the shape and every byte."""

@@ -28,7 +28,7 @@ mod _core {
     #[pymodule_export]
     use crate::sum_tree::SumTree;
     #[pymodule_export]
-    use crate::transforms::{hash_bytes, take};
+    use crate::transforms::{guarded, hash_bytes, take};
     #[pymodule_export]
     use crate::worker::{Worker, encoder_memory, row_ends};
 

@@ -10,7 +10,7 @@ const LONGEST_STRETCH: usize = 256;
 const REQUEST_BYTES: usize = 128 << 10;
 
 /// `rows`, each of which is on its way to the CPU's cache some time before its turn.
-pub fn prefetched<'a>(rows: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
+fn prefetched<'a>(rows: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
     rows.iter().take(PREFETCH_ROWS).for_each(|row| prefetch_row(row));
     rows.iter().enumerate().map(|(index, &row)| {
         if let Some(ahead) = rows.get(index + PREFETCH_ROWS) {

@@ -6,33 +6,63 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{self, null, null_mut};
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst, compiler_fence};
 
 use libc::{SIGBUS, sigaction, siginfo_t};
 
-use super::mapped::Mapped;
-
 thread_local! {
-    /// The files that this thread is reading.
-    static READING: Cell<Option<*const [Mapped]>> = const { Cell::new(None) };
+    /// The mappings that this thread is reading.
+    static READING: Cell<Option<*const [Watched]>> = const { Cell::new(None) };
+}
+
+/// The addresses of a read-only mapping, and whether zeros have taken its place.
+pub struct Watched {
+    start: usize,
+    len: usize,
+    is_lost: AtomicBool,
+}
+
+impl Watched {
+    /// # Safety
+    /// `map` is a whole mapping that stays in place while this is passed to [`protect`], and its
+    /// readers can bear its turning into zeros.
+    pub unsafe fn new(map: &[u8]) -> Self {
+        Self { start: map.as_ptr() as usize, len: map.len(), is_lost: false.into() }
+    }
+
+    /// Whether what was read may have been those zeros.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(SeqCst)
+    }
+
+    /// Puts zeros in place of the file, if `address` lies in it. A signal handler may call this.
+    fn give_up(&self, address: usize) -> bool {
+        if !(self.start..self.start + self.len).contains(&address) {
+            return false;
+        }
+        self.is_lost.store(true, SeqCst);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED;
+        // SAFETY: this replaces exactly the mapping that `new` was given, and it stays readable.
+        let zeros = unsafe { libc::mmap(self.start as _, self.len, libc::PROT_READ, flags, -1, 0) };
+        zeros != libc::MAP_FAILED
+    }
 }
 
 /// The handler that ours displaced, which gets every signal that is not ours.
 static DISPLACED: AtomicPtr<sigaction> = AtomicPtr::new(null_mut());
 
-/// Runs `read`. If one of `maps` faults, it reads as zeros from then on and fails its check.
-pub fn protect<T>(maps: &[Mapped], read: impl FnOnce() -> T) -> T {
-    struct Leave;
+/// Runs `read`. If one of `maps` faults, it is lost, and reads as zeros from then on.
+pub fn protect<T>(maps: &[Watched], read: impl FnOnce() -> T) -> T {
+    struct Leave(Option<*const [Watched]>);
     impl Drop for Leave {
         fn drop(&mut self) {
             compiler_fence(SeqCst);
-            READING.set(None);
+            READING.set(self.0);
         }
     }
 
     install();
-    READING.set(Some(ptr::from_ref(maps)));
-    let _leave = Leave;
+    let _leave = Leave(READING.replace(Some(ptr::from_ref(maps))));
     compiler_fence(SeqCst);
     read()
 }
@@ -57,7 +87,7 @@ extern "C" fn on_fault(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`. `READING` is set only while `protect` borrows the
     // maps on this thread, and `DISPLACED` is null or never freed. Each call is a bare system call.
     unsafe {
-        let address = (*info).si_addr().cast_const().cast();
+        let address = (*info).si_addr() as usize;
         if READING.get().is_some_and(|maps| (*maps).iter().any(|map| map.give_up(address))) {
             return;
         }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use memmap2::{Advice, Mmap, MmapOptions};
 
+use super::guard::Watched;
 use crate::error::{At, Result};
 
 pub struct Mapped {
@@ -15,7 +15,6 @@ pub struct Mapped {
     map: Mmap,
     start: usize,
     path: PathBuf,
-    is_lost: AtomicBool,
 }
 
 impl Mapped {
@@ -25,27 +24,18 @@ impl Mapped {
         // under the guard, which survives a file that shrinks.
         let map = unsafe { MmapOptions::new().len(range.end as usize).map(&file) }.at(path)?;
         map.advise(Advice::Random).at(path)?;
-        Ok(Self { map, start: range.start as usize, path: path.into(), is_lost: false.into() })
+        Ok(Self { map, start: range.start as usize, path: path.into() })
     }
 
-    /// Puts zeros in place of the file, if `address` lies in it. A signal handler may call this.
-    pub fn give_up(&self, address: *const u8) -> bool {
-        if !self.map.as_ptr_range().contains(&address) {
-            return false;
-        }
-        self.is_lost.store(true, SeqCst);
-        let (start, len) = (self.map.as_ptr() as _, self.map.len());
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED;
-        // SAFETY: this replaces exactly the mapping that `self` owns, and it stays readable.
-        unsafe { libc::mmap(start, len, libc::PROT_READ, flags, -1, 0) != libc::MAP_FAILED }
+    /// # Safety
+    /// The result must be used only while `self` lives.
+    pub unsafe fn watch(&self) -> Watched {
+        // SAFETY: `self` owns the mapping, whose bytes are only copied or used as checked offsets.
+        unsafe { Watched::new(&self.map) }
     }
 
-    /// Fails if what was read may have been those zeros.
-    pub fn check(&self) -> Result<()> {
-        if self.is_lost.load(SeqCst) {
-            return Err(io::Error::from_raw_os_error(libc::EIO)).at(&self.path);
-        }
-        Ok(())
+    pub fn unreadable(&self) -> Result<()> {
+        Err(io::Error::from_raw_os_error(libc::EIO)).at(&self.path)
     }
 }
 

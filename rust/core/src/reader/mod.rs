@@ -5,7 +5,7 @@
 //! that shrinks meanwhile. Rows count as read only once their files are seen to be unchanged.
 
 mod fetch;
-mod guard;
+pub mod guard;
 mod mapped;
 
 use std::os::unix::fs::MetadataExt;
@@ -15,7 +15,8 @@ use serde::Deserialize;
 use crate::cuts::Cuts;
 use crate::error::{Error, Result};
 use crate::store::Location;
-use fetch::{fetch, prefetched};
+use fetch::fetch;
+use guard::Watched;
 use mapped::Mapped;
 
 /// Rows are located this many at a time, which also bounds the reads in flight.
@@ -71,6 +72,7 @@ pub struct Reader {
     cuts: Cuts,
     /// The rows of each run, and then the index of each, if it is text.
     maps: Vec<Mapped>,
+    watched: Vec<Watched>,
 }
 
 impl Reader {
@@ -79,9 +81,12 @@ impl Reader {
         let indexes = runs.iter().filter_map(|run| {
             Some(Mapped::new(run.index.as_ref()?, 0..run.rows * END_BYTES as u64))
         });
-        let maps = rows.chain(indexes).collect::<Result<_>>();
+        let maps = rows.chain(indexes).collect::<Result<Vec<_>>>();
         runs.iter().try_for_each(Run::check)?;
-        Ok(Self { cuts: Cuts::from_lengths(0, runs.iter().map(|run| run.rows)), maps: maps?, runs })
+        let (maps, cuts) = (maps?, Cuts::from_lengths(0, runs.iter().map(|run| run.rows)));
+        // SAFETY: the two are kept, and dropped, together.
+        let watched = maps.iter().map(|map| unsafe { map.watch() }).collect();
+        Ok(Self { runs, cuts, maps, watched })
     }
 
     pub fn rows(&self) -> u64 {
@@ -159,7 +164,7 @@ impl Reader {
     ) -> Result<()> {
         let mut touched = vec![false; self.runs.len()];
         let mut places = Vec::with_capacity(rows.len().min(BLOCK_ROWS));
-        let visited = guard::protect(&self.maps, || {
+        let visited = guard::protect(&self.watched, || {
             rows.chunks(BLOCK_ROWS).try_for_each(|rows| {
                 places.clear();
                 places.extend(rows.iter().map(|&row| {
@@ -175,13 +180,16 @@ impl Reader {
             if checked.replace(&run.source) != Some(&run.source) {
                 run.check()?;
             }
-            self.maps[index..].iter().step_by(self.runs.len()).try_for_each(Mapped::check)?;
+            let mut own = (index..self.maps.len()).step_by(self.runs.len());
+            if let Some(lost) = own.find(|&map| self.watched[map].is_lost()) {
+                return self.maps[lost].unreadable();
+            }
         }
         visited
     }
 }
 
-/// Like [`Reader::copy`], from a matrix in memory.
+/// Like [`Reader::copy`], from a matrix that the caller holds in memory or has mapped.
 ///
 /// # Panics
 /// If a row is out of range.
@@ -190,8 +198,10 @@ pub fn copy_rows(matrix: &[u8], rows: &[u64], width: usize, outs: Vec<&mut [u8]>
     for rows in rows.chunks(BLOCK_ROWS) {
         let found: Vec<_> =
             rows.iter().map(|&row| &matrix[row as usize * width..][..width]).collect();
-        for (row, slot) in prefetched(&found).zip(&mut slots) {
-            slot.copy_from_slice(row);
-        }
+        fetch(&found, |row| {
+            if let Some(slot) = slots.next() {
+                slot.copy_from_slice(row);
+            }
+        });
     }
 }
