@@ -133,3 +133,25 @@ pub fn prefetch_row(row: &[u8]) {
             .for_each(|at| prefetch(row.as_ptr().wrapping_add(at)));
     }
 }
+
+/// Copies a row that is unlikely to be in the CPU's cache.
+///
+/// For a long one, `memcpy` uses `rep movsb`. On AMD that is five times slower if `to` lies a few
+/// bytes further into its page than `from`, as a new NumPy array does against page-aligned rows.
+#[inline]
+pub fn copy_row(to: &mut [u8], from: &[u8]) {
+    const STEP: usize = 2 * CACHE_LINE;
+    const AHEAD: usize = 1024;
+    if from.len() < 2 * AHEAD {
+        return to.copy_from_slice(from);
+    }
+    let (body, tail) = from.split_at((from.len() - AHEAD) / STEP * STEP);
+    let (to_body, to_tail) = to.split_at_mut(body.len());
+    for (to, from) in to_body.as_chunks_mut::<STEP>().0.iter_mut().zip(body.as_chunks().0) {
+        *to = *from;
+        std::hint::black_box(to); // or the compiler makes this loop a `memcpy` again
+        prefetch(from.as_ptr().wrapping_add(AHEAD));
+        prefetch(from.as_ptr().wrapping_add(AHEAD + CACHE_LINE));
+    }
+    to_tail.copy_from_slice(tail);
+}

@@ -1,6 +1,6 @@
 //! Takes rows along any axis of a C-order array, seen as slabs of equally wide rows.
 
-use crate::buffer::{CACHE_LINE, PREFETCH_ROWS, prefetch, prefetch_row};
+use crate::buffer::{CACHE_LINE, PREFETCH_ROWS, copy_row, prefetch, prefetch_row};
 
 /// Two slabs of this size stay in the cache.
 const SMALL_SLAB: usize = 256 << 10;
@@ -85,7 +85,7 @@ fn take_wide<'a>(
             if let Some(&ahead) = rows.get(index + PREFETCH_ROWS) {
                 prefetch_row(bytes_of(ahead)?);
             }
-            to.copy_from_slice(bytes_of(rows[index])?);
+            copy_row(to, bytes_of(rows[index])?);
         }
     }
     Some(())
@@ -97,11 +97,12 @@ mod tests {
 
     #[test]
     fn every_width_takes_from_every_slab() {
-        for width in 1..=40 {
-            let source: Vec<u8> = (0..6).flat_map(|row| vec![row; width]).collect();
+        for width in (1..=40).chain(2040..2200) {
+            let row = |row: usize| (0..width).map(move |at| ((at + row) % 251) as u8);
+            let source: Vec<u8> = (0..6).flat_map(row).collect();
             let mut out = vec![9; 4 * width];
             assert_eq!(take(&source, 3, width, &[2, 0], &mut out), Some(()));
-            assert_eq!(out, [2, 0, 5, 3].map(|row| vec![row; width]).concat());
+            assert!(out.into_iter().eq([2, 0, 5, 3].into_iter().flat_map(row)));
         }
     }
 

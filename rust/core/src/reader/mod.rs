@@ -12,6 +12,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::Deserialize;
 
+use crate::buffer::copy_row;
 use crate::cuts::Cuts;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -111,7 +112,7 @@ impl Reader {
             let found: Vec<_> = places.iter().map(find).collect();
             fetch(&found, |row| {
                 if let Some(slot) = slots.next() {
-                    slot.copy_from_slice(&row[prefix.len()..]);
+                    copy_row(slot, &row[prefix.len()..]);
                 }
             });
             let is_odd = |row: &&[u8]| !prefix.is_empty() && !row.starts_with(prefix);
@@ -200,7 +201,7 @@ pub fn copy_rows(matrix: &[u8], rows: &[u64], width: usize, outs: Vec<&mut [u8]>
             rows.iter().map(|&row| &matrix[row as usize * width..][..width]).collect();
         fetch(&found, |row| {
             if let Some(slot) = slots.next() {
-                slot.copy_from_slice(row);
+                copy_row(slot, row);
             }
         });
     }
