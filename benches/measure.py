@@ -30,7 +30,7 @@ class Trial:
             run(self.command.before.argv(self.store, self.out))
         os.sync()
         for path in files(self.out, *map(self.store.path, self.command.inputs)):
-            (_evict if self.cold else _warm)(path)
+            (evict if self.cold else warm)(path)
 
     def run(self, metered: bool = True) -> None:
         argv = self.command.argv(self.store, self.out)
@@ -81,13 +81,13 @@ def files(*roots: Path) -> list[Path]:
     return [path for root in roots for path in (root, *root.rglob("*")) if path.is_file()]
 
 
-def _warm(path: Path) -> None:
+def warm(path: Path) -> None:
     buffer = bytearray(1 << 20)
     with path.open("rb", buffering=0) as file:
         while file.readinto(buffer):
             pass
 
 
-def _evict(path: Path) -> None:
+def evict(path: Path) -> None:
     with path.open("rb", buffering=0) as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
