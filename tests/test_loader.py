@@ -3,13 +3,14 @@ import gc
 import json
 import multiprocessing
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pytest
@@ -231,8 +232,8 @@ WIDE = np.arange(4000 * 1024, dtype=np.int32).reshape(4000, 1024)
 
 
 def test_nothing_that_the_user_holds_is_overwritten():
-    held = []
-    for step, batch in enumerate(Loader(Dataset({"x": WIDE}), 20)):
+    held, loader = [], Loader(Dataset({"x": WIDE}), 20)
+    for step, batch in enumerate(chain(loader, loader)):
         if step % 3 == 0:
             held.append((batch.rows[1], [batch["x"][1], batch["x"].T[:, 1].data][step % 2]))
     assert all(np.array_equal(values, WIDE[row]) for row, values in held)
@@ -247,8 +248,22 @@ def test_it_reads_ahead_within_bounds_and_counts_only_what_it_delivered():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert 4 << 20 < peak < 32 << 20
+    assert 4 << 20 < peak < 48 << 20
     assert loader.state_dict()["position"] == 30 * 256
+
+
+def test_an_idle_loader_keeps_no_large_batch_and_pickles_no_batch():
+    dataset = Dataset({"x": np.broadcast_to(WIDE[0], (8000, 1024))})
+    small, large = Loader(dataset, 50), Loader(dataset, 4000)
+    tracemalloc.start()
+    try:
+        assert sum(len(batch.rows) for batch in large) == len(dataset)
+        assert tracemalloc.get_traced_memory()[0] < 1 << 20
+    finally:
+        tracemalloc.stop()
+    unused = len(pickle.dumps(small))
+    assert len(rows_of(small)) == len(dataset)
+    assert len(pickle.dumps(small)) < unused + 100
 
 
 def test_no_thread_is_left_behind():

@@ -13,7 +13,7 @@ from rowdeal._numbers import at_least, clamp, plural
 from rowdeal._permutation import Permutation, checked_seed
 from rowdeal._reading import state as states
 from rowdeal._reading.dataset import Dataset
-from rowdeal._reading.prefetch import read_ahead
+from rowdeal._reading.prefetch import Recycler, read_ahead
 from rowdeal._reading.ranks import place
 from rowdeal._reading.schedule import Order, Schedule
 from rowdeal._reading.tensors import as_tensors, torch
@@ -81,6 +81,7 @@ class Loader:
         # starts with that many rows from the end of the one before.
         self._epoch = self._position = 0
         self._is_epoch_set = False
+        self._recycler = Recycler()
         self._feed: weakref.ref[Generator[Batch, None, None]] | None = None
 
     @property
@@ -191,7 +192,8 @@ class Loader:
     def _deliver(self) -> Generator[Batch, None, None]:
         schedule = self._schedule(self._position)
         order = Order(schedule.rows, self._seed if self._shuffle else None, self._epoch)
-        with closing(read_ahead(self._dataset, order, schedule, self._threads)) as jobs:
+        jobs = read_ahead(self._dataset, order, schedule, self._threads, self._recycler)
+        with closing(jobs):
             for ready in jobs:
                 while ready:  # popped, so that a batch lives only as long as the user wants
                     if self._tensors:

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, TypeVar
 
@@ -25,7 +26,8 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 # Small batches are read several at a time, so that handing work to a thread is a small part of it.
-_JOB_BYTES = 4 * MiB
+# Much more, and the batches in flight no longer fit the CPU's cache.
+_JOB_BYTES = 8 * MiB
 _MOST_STEPS_PER_JOB = 64
 _AHEAD_BYTES = 128 * MiB
 _THREAD_NAME = "rowdeal-loader"
@@ -34,13 +36,13 @@ _SMALLEST_RECYCLED = 64 * KiB
 
 
 def read_ahead(
-    dataset: Dataset, order: Order, schedule: Schedule, threads: int
+    dataset: Dataset, order: Order, schedule: Schedule, threads: int, recycler: Recycler
 ) -> Generator[deque[tuple[int, Batch]], None, None]:
     """The batches of `schedule`, a few at a time, each with the position that follows it."""
     batch_bytes = schedule.batch_size * dataset._row_bytes
     most_steps = clamp(_JOB_BYTES // batch_bytes, 1, _MOST_STEPS_PER_JOB) if threads else 1
-    ahead = clamp(_AHEAD_BYTES // (most_steps * batch_bytes), 1, 2 * threads)
-    recycler = _Recycler(most_idle=(ahead + 2) * most_steps * len(dataset.columns))
+    ahead = clamp(_AHEAD_BYTES // (most_steps * batch_bytes), 1, threads)
+    allocate = partial(recycler.allocate, (ahead + 2) * most_steps * len(dataset.columns))
 
     def jobs() -> Iterator[range]:
         start = 0
@@ -53,10 +55,13 @@ def read_ahead(
     def read(steps: range) -> deque[tuple[int, Batch]]:
         shares = [schedule.share(step) for step in steps]
         bounds = list(accumulate(map(len, shares), initial=0))
-        batches = dataset._read_batches(order.at(shares), bounds, recycler.allocate)
+        batches = dataset._read_batches(order.at(shares), bounds, allocate)
         return deque(zip(map(schedule.stop, steps), batches, strict=True))
 
-    yield from _prefetched(read, jobs(), threads, ahead) if threads else map(read, jobs())
+    try:
+        yield from _prefetched(read, jobs(), threads, ahead) if threads else map(read, jobs())
+    finally:
+        recycler.free_shared()
 
 
 def _prefetched(
@@ -82,17 +87,30 @@ def _prefetched(
             pool.shutdown(wait=not is_own, cancel_futures=True)
 
 
-class _Recycler:
-    """Hands out blocks of memory. Fresh pages cost more than copying rows into them."""
+class Recycler:
+    """Hands out blocks of memory. Fresh pages cost more than copying rows into them.
 
-    def __init__(self, most_idle: int) -> None:
-        self._most_idle = most_idle
-        self._idle: dict[int, deque[Memory]] = {}
+    A reading thread gets its own blocks back, since they may still be in its CPU's cache, and
+    they stay for its successor in the next epoch. Larger ones are shared, and go with the loop.
+    """
 
-    def allocate(self, size: int) -> Memory:
+    def __init__(self) -> None:
+        self._own: dict[tuple[str, int], deque[Memory]] = {}
+        self._shared: dict[tuple[str, int], deque[Memory]] = {}
+
+    def __reduce__(self) -> tuple[type[Recycler], tuple[()]]:
+        return Recycler, ()
+
+    def free_shared(self) -> None:
+        self._shared.clear()
+
+    def allocate(self, most_idle: int, size: int) -> Memory:
         if size < _SMALLEST_RECYCLED:
             return np.empty(size, np.uint8)
-        idle = self._idle.setdefault(size, deque(maxlen=self._most_idle))
+        name = threading.current_thread().name
+        is_own = size <= _JOB_BYTES and name.startswith(_THREAD_NAME)
+        pools, owner = (self._own, name) if is_own else (self._shared, "")
+        idle = pools.setdefault((owner, size), deque(maxlen=most_idle))
         try:
             block = idle.pop()
         except IndexError:
