@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rowdeal.cache
-from rowdeal.transforms import ArrayCache, Delta, Shuffle, Take, _source
+from rowdeal.transforms import ArrayCache, Delta, Shuffle, Take, _entries, _source
 from tests.test_transforms import assert_same, sample, shuffled
 
 either_way = pytest.mark.parametrize("compress", [False, True], ids=["mapped", "compressed"])
@@ -161,6 +161,14 @@ def test_a_result_above_the_cap_still_arrives(monkeypatch):
     chain = Delta(cache=True) | Shuffle(0, 1)
     assert_same(chain(x, out="out.npy", memory="16K"), shuffled(np.diff(x, axis=0), 1))
     assert not rowdeal.cache.entries()
+
+
+def test_an_entry_larger_than_memory_is_mapped(here):
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    np.lib.format.open_memmap("0.npy", "w+", "u1", (4, memory))[-1, -1] = 7  # a sparse file
+    (array,) = _entries.read(here)
+    assert array[-1, -1] == 7
+    os.unlink("0.npy")
 
 
 def test_array_cache_passes_through():

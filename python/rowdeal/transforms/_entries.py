@@ -1,5 +1,6 @@
 """Arrays in a cache entry: `0.npy`, `1.npy` and so on, or the same with `.zst`."""
 
+import errno
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,11 +24,18 @@ def read(folder: Path, scratch_file: Callable[[], str] | None = None) -> list[Ar
     if not paths:
         raise FormatError(f"{folder} holds no array")
     return [
-        _decoded(path, scratch_file)
-        if path.suffix == ".zst"
-        else map_npy(path, "r" if scratch_file else "c")
+        _decoded(path, scratch_file) if path.suffix == ".zst" else _mapped(path, not scratch_file)
         for path in paths
     ]
+
+
+def _mapped(path: Path, is_wanted_writable: bool) -> Array:
+    try:
+        return map_npy(path, "c" if is_wanted_writable else "r")
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+    return map_npy(path, "r")  # the system will not promise a private copy larger than memory
 
 
 def _decoded(path: Path, scratch_file: Callable[[], str] | None) -> Array:

@@ -29,7 +29,7 @@ class Source:
             raise TypeError(f"the input must be an array or the path of a .npy file, not {kind}")
         self.array: Array = np.asanyarray(given) if self.path is None else map_npy(self.path, "r")
         self.memmap = _memmap_below(self.array)
-        self._mapping: Any = None if self.memmap is None else self.memmap.base
+        self._mapping: Any = getattr(self.memmap, "base", None)
         if self.path is None and self.memmap is not None:
             name, end = self.memmap.filename, self.memmap.offset + self.memmap.nbytes
             if self._mapping.size() < end and os.path.isfile(name or ""):  # a device has no size
