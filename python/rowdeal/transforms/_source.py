@@ -29,7 +29,6 @@ class Source:
             raise TypeError(f"the input must be an array or the path of a .npy file, not {kind}")
         self.array: Array = np.asanyarray(given) if self.path is None else map_npy(self.path, "r")
         self.memmap = _memmap_below(self.array)
-        self._mapping: Any = getattr(self.memmap, "base", None)
         if self.path is None and self.memmap is not None:
             name, end = self.memmap.filename, self.memmap.offset + self.memmap.nbytes
             if self._mapping.size() < end and os.path.isfile(name or ""):  # a device has no size
@@ -38,6 +37,10 @@ class Source:
         # Work follows the order in memory, so a Fortran array is treated as its transpose.
         self.is_fortran = plain.flags.fnc
         self.stored: Array = plain.T if self.is_fortran else plain if plain.ndim else plain[None]
+
+    @property
+    def _mapping(self) -> Any:
+        return getattr(self.memmap, "base", None)
 
     def stored_axis(self, axis: int) -> int:
         dimensions = self.array.ndim
