@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rowdeal import _core
 from rowdeal._errors import FormatError
 
-# Whole-array NumPy calls would widen their input to a temporary of 8 bytes a row.
-_BLOCK = 1 << 16
 _DENSE_SPAN = 1 << 16
 _SAMPLE = 1 << 14
 
@@ -100,7 +99,8 @@ def _by_searching(values: NDArray[Any]) -> Encoded:
             sampled, classes = classes, np.union1d(classes, values[unseen])
             found = np.searchsorted(classes, sampled)[found]
             found[unseen] = np.searchsorted(classes, values[unseen])
-    return Encoded(classes, _narrow(found, len(classes)), _count(found, len(classes)))
+    codes = _narrow(found, len(classes))
+    return Encoded(classes, codes, _count(codes, len(classes)))
 
 
 def _by_hashing(values: Sequence[Any] | NDArray[Any], name: str) -> Encoded:
@@ -138,8 +138,6 @@ def _narrow(codes: NDArray[Any], classes: int) -> NDArray[Any]:
 
 
 def _count(codes: NDArray[Any], classes: int) -> NDArray[np.int64]:
-    counts = np.zeros(classes, np.int64)
-    block = max(_BLOCK, 4 * classes)
-    for start in range(0, len(codes), block):
-        counts += np.bincount(codes[start : start + block].astype(np.intp), minlength=classes)
+    counts = np.empty(classes, np.int64)
+    _core.count_codes(codes.data, counts.data)
     return counts

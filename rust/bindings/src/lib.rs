@@ -16,7 +16,7 @@ mod worker;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::deal::deal;
+    use crate::deal::{count_codes, deal};
     #[pymodule_export]
     use crate::digest::digest_rows;
     #[pymodule_export]

@@ -11,7 +11,7 @@
 mod buffer;
 mod codec;
 mod cuts;
-mod deal;
+pub mod deal;
 mod digest;
 mod engine;
 mod error;
@@ -30,7 +30,6 @@ mod threads;
 mod worker;
 
 pub use codec::Encoding;
-pub use deal::Deal;
 pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};

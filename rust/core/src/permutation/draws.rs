@@ -30,6 +30,19 @@ impl Draws {
         ((self.word() >> 12) as f64 + 0.5) * f64::EPSILON
     }
 
+    /// Independent draws from `0..first` and `0..second`, whose product must fit a word.
+    pub(crate) fn two_below(&mut self, first: u64, second: u64) -> (u64, u64) {
+        let bound = first * second;
+        loop {
+            let high = u128::from(self.word()) * u128::from(first);
+            let low = u128::from(high as u64) * u128::from(second);
+            let fraction = low as u64;
+            if fraction >= bound || fraction >= bound.wrapping_neg() % bound {
+                return ((high >> 64) as u64, (low >> 64) as u64);
+            }
+        }
+    }
+
     /// A draw from `0..bound`, without bias.
     pub(crate) fn below(&mut self, bound: u64) -> u64 {
         loop {
