@@ -1,0 +1,10 @@
+//! Parquet. Values are moved as they are stored, without their logical types, and written under the
+//! very schema and metadata that they came with. So no type is lost or rounded on the way.
+
+mod categorical;
+mod physical;
+mod reader;
+mod writer;
+
+pub use reader::{decode, inspect};
+pub use writer::Writer;

@@ -1,0 +1,196 @@
+//! Encodes row groups on threads of their own, and joins them in order.
+
+use std::collections::VecDeque;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
+
+use arrow_array::cast::AsArray;
+use arrow_schema::SchemaRef;
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, Type as Physical, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
+
+use super::{categorical, physical};
+use crate::rows::BatchBuilder;
+use crate::writer::{GroupWriter, Settings};
+use crate::{Categories, Compression, Result};
+
+const BATCH_BYTES: usize = 256 << 10;
+
+enum Chunk {
+    Plain(ArrowColumnChunk),
+    Categorical(Bytes, ColumnCloseResult),
+}
+
+/// The chunks of a row group, and the buffer that its rows came in.
+type Encoded = (Result<Vec<Chunk>>, Vec<u8>);
+
+pub struct Writer {
+    file: SerializedFileWriter<Vec<u8>>,
+    encoder: Arc<GroupEncoder>,
+    threads: usize,
+    running: VecDeque<JoinHandle<Encoded>>,
+}
+
+impl Writer {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let empty = Bytes::copy_from_slice(&settings.template.empty);
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&empty)?;
+        let (about, codec) = (metadata.file_metadata(), codec(settings)?);
+        let stored = about.schema_descr_ptr();
+        // In a random order, every page has about the same least and greatest value.
+        let properties = WriterProperties::builder()
+            .set_key_value_metadata(about.key_value_metadata().cloned())
+            .set_compression(codec)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+        let properties = Arc::new(properties.build());
+        let schema = Arc::new(parquet_to_arrow_schema(&*physical::bare(&stored)?, None)?);
+        let stand_in = SerializedFileWriter::new(
+            std::io::sink(),
+            physical::writable(&stored)?,
+            properties.clone(),
+        )?;
+        let categories = schema.fields().iter().map(|field| {
+            settings.template.categories.iter().find(|each| each.field == *field.name()).cloned()
+        });
+        Ok(Self {
+            file: SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties)?,
+            encoder: Arc::new(GroupEncoder {
+                writers: ArrowRowGroupWriterFactory::try_new(&stand_in, schema.clone())?,
+                categories: categories.collect(),
+                schema,
+                stored,
+                codec,
+            }),
+            threads: settings.threads,
+            running: VecDeque::new(),
+        })
+    }
+
+    fn join_oldest(&mut self) -> Option<Encoded> {
+        Some(self.running.pop_front()?.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
+    fn append(&mut self, (chunks, buffer): Encoded) -> Result<Vec<u8>> {
+        let mut group = self.file.next_row_group()?;
+        for chunk in chunks? {
+            match chunk {
+                Chunk::Plain(chunk) => chunk.append_to_row_group(&mut group),
+                Chunk::Categorical(bytes, closed) => group.append_column(&bytes, closed),
+            }?;
+        }
+        group.close()?;
+        Ok(buffer)
+    }
+}
+
+impl GroupWriter for Writer {
+    fn write(&mut self, rows: Vec<u8>) -> Result<Vec<u8>> {
+        let encoder = self.encoder.clone();
+        let encode = move || (encoder.encode(&rows), rows);
+        if self.threads == 0 {
+            return self.append(encode());
+        }
+        let finished = if self.running.len() == self.threads { self.join_oldest() } else { None };
+        self.running.push_back(Builder::new().spawn(encode)?);
+        finished.map_or(Ok(Vec::new()), |encoded| self.append(encoded))
+    }
+
+    fn output(&mut self) -> &mut Vec<u8> {
+        self.file.inner_mut()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        while let Some(encoded) = self.join_oldest() {
+            self.append(encoded)?;
+        }
+        self.file.finish()?;
+        Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.running.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+struct GroupEncoder {
+    schema: SchemaRef,
+    stored: SchemaDescPtr,
+    codec: Codec,
+    writers: ArrowRowGroupWriterFactory,
+    /// For each top-level field.
+    categories: Vec<Option<Categories>>,
+}
+
+impl GroupEncoder {
+    fn encode(&self, mut rows: &[u8]) -> Result<Vec<Chunk>> {
+        let mut writers = self.writers.create_column_writers(0)?;
+        let mut categorical = vec![Vec::new(); self.categories.len()];
+        let mut batches = BatchBuilder::new(self.schema.clone(), &[]);
+        while !rows.is_empty() {
+            let batch = batches.take(&mut rows, BATCH_BYTES.max(8192 * writers.len()))?;
+            let mut writers = writers.iter_mut();
+            for (index, (field, array)) in
+                self.schema.fields().iter().zip(batch.columns()).enumerate()
+            {
+                for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
+                    match self.categories[index] {
+                        Some(_) => categorical[index].push(array.as_binary().clone()),
+                        None => writer.write(leaf)?,
+                    }
+                }
+            }
+        }
+        let mut chunks = Vec::new();
+        for (leaf, writer) in writers.into_iter().enumerate() {
+            let (column, index) = (self.stored.column(leaf), self.stored.get_column_root_idx(leaf));
+            if let Some(categories) = &self.categories[index] {
+                let (bytes, closed) =
+                    categorical::write(column, self.codec, categories, &categorical[index])?;
+                chunks.push(Chunk::Categorical(bytes, closed));
+                continue;
+            }
+            let mut chunk = writer.close()?;
+            if column.physical_type() == Physical::INT96 {
+                chunk.close_mut().metadata = relabelled(&chunk.close().metadata, column)?;
+            }
+            chunks.push(Chunk::Plain(chunk));
+        }
+        Ok(chunks)
+    }
+}
+
+/// The same chunk as one of `column`, without the statistics of its former type.
+fn relabelled(chunk: &ColumnChunkMetaData, column: ColumnDescPtr) -> Result<ColumnChunkMetaData> {
+    Ok(ColumnChunkMetaData::builder(column)
+        .set_compression(chunk.compression())
+        .set_encodings_mask(*chunk.encodings_mask())
+        .set_num_values(chunk.num_values())
+        .set_total_compressed_size(chunk.compressed_size())
+        .set_total_uncompressed_size(chunk.uncompressed_size())
+        .set_dictionary_page_offset(chunk.dictionary_page_offset())
+        .set_data_page_offset(chunk.data_page_offset())
+        .build()?)
+}
+
+fn codec(settings: &Settings) -> Result<Codec> {
+    Ok(match settings.compression {
+        Compression::None => Codec::UNCOMPRESSED,
+        Compression::Snappy => Codec::SNAPPY,
+        Compression::Gz => Codec::GZIP(GzipLevel::try_new(settings.level.min(9))?),
+        Compression::Brotli => Codec::BROTLI(BrotliLevel::try_new(settings.level)?),
+        Compression::Lz4 => Codec::LZ4_RAW,
+        Compression::Lz4Hadoop => Codec::LZ4,
+        Compression::Zst => Codec::ZSTD(ZstdLevel::try_new(settings.level as i32)?),
+    })
+}

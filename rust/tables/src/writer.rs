@@ -1,0 +1,75 @@
+//! Collects rows into groups, for the writer of either container.
+
+use serde::Deserialize;
+
+use crate::rows::whole_row;
+use crate::{Compression, Container, Result, Template, ipc, parquet};
+
+#[derive(Clone, Deserialize)]
+pub struct Settings {
+    pub(crate) template: Template,
+    pub(crate) compression: Compression,
+    pub(crate) level: u32,
+    /// The bytes of rows that make a row group or a record batch.
+    group_bytes: usize,
+    /// With none, the caller's thread encodes.
+    pub(crate) threads: usize,
+}
+
+pub trait GroupWriter: Send {
+    /// Takes whole rows, and gives back a buffer that it has done with, or a new one.
+    fn write(&mut self, rows: Vec<u8>) -> Result<Vec<u8>>;
+
+    /// The bytes of the file that the caller has yet to drain.
+    fn output(&mut self) -> &mut Vec<u8>;
+
+    fn finish(&mut self) -> Result<()>;
+}
+
+/// Takes rows in blocks of any size, and gives the bytes of a file.
+pub struct Writer {
+    groups: Box<dyn GroupWriter>,
+    group_bytes: usize,
+    pending: Vec<u8>,
+    /// Where the last whole row in `pending` ends.
+    whole: usize,
+}
+
+impl Writer {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let groups: Box<dyn GroupWriter> = match settings.template.container {
+            Container::Parquet => Box::new(parquet::Writer::new(settings)?),
+            _ => ipc::writer(settings)?,
+        };
+        Ok(Self { groups, group_bytes: settings.group_bytes, pending: Vec::new(), whole: 0 })
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.pending.capacity() < self.group_bytes {
+            self.pending.reserve_exact(self.group_bytes + 2 * bytes.len());
+        }
+        self.pending.extend_from_slice(bytes);
+        while let Some(size) = whole_row(&self.pending[self.whole..]) {
+            self.whole += size;
+            if self.whole >= self.group_bytes {
+                let rest = self.pending.split_off(std::mem::take(&mut self.whole));
+                self.pending = self.groups.write(std::mem::take(&mut self.pending))?;
+                self.pending.clear();
+                self.pending.extend_from_slice(&rest);
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of the file that are ready. The caller drains them.
+    pub fn output(&mut self) -> &mut Vec<u8> {
+        self.groups.output()
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        if !self.pending.is_empty() {
+            self.groups.write(std::mem::take(&mut self.pending))?;
+        }
+        self.groups.finish()
+    }
+}
