@@ -16,6 +16,10 @@ pub fn to_python(error: Error) -> PyErr {
         Error::Io { path, source } => {
             PyOSError::new_err((source.raw_os_error(), reason(&source), path.into_os_string()))
         }
+        // Raised by object storage, and unwrapped by this.
+        Error::System(source) if source.get_ref().is_some_and(|inner| inner.is::<PyErr>()) => {
+            source.into()
+        }
         Error::System(source) if source.kind() == io::ErrorKind::OutOfMemory => {
             PyMemoryError::new_err(reason(&source))
         }

@@ -6,6 +6,7 @@ mod borrow;
 mod deal;
 mod digest;
 mod error;
+mod objects;
 mod pairs;
 mod permutation;
 mod reader;

@@ -1,6 +1,7 @@
 //! Reads rows of a column into buffers that Python owns, or into a list of bytes.
 
 use std::num::NonZero;
+use std::path::PathBuf;
 
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyIndexError;
@@ -40,6 +41,17 @@ impl Reader {
         let rows = rows_below(self.0.rows(), &rows)?;
         let texts = py.detach(|| self.0.texts(rows)).map_err(to_python)?;
         PyList::new(py, texts.iter().map(|row| PyBytes::new(py, row)))
+    }
+
+    fn table(
+        &self,
+        py: Python<'_>,
+        rows: PyBuffer<i64>,
+        settings: &Bound<'_, PyAny>,
+        column: PathBuf,
+    ) -> PyResult<Vec<u8>> {
+        let (rows, settings) = (rows_below(self.0.rows(), &rows)?, depythonize(settings)?);
+        py.detach(|| self.0.table(rows, &settings, &column)).map_err(to_python)
     }
 }
 

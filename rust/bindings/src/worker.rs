@@ -1,10 +1,13 @@
 //! Runs tasks, which arrive as dictionaries.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
 use rowdeal_core::{Encoding, Format, Piece, Task};
 
 use crate::error::to_python;
+use crate::objects::Fsspec;
 
 #[pyclass(frozen, module = "rowdeal._core")]
 pub struct Worker(rowdeal_core::Worker);
@@ -13,7 +16,7 @@ pub struct Worker(rowdeal_core::Worker);
 impl Worker {
     #[new]
     fn new() -> Self {
-        Self(rowdeal_core::Worker::default())
+        Self(rowdeal_core::Worker::new(Arc::new(Fsspec)))
     }
 
     fn run<'py>(&self, py: Python<'py>, task: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

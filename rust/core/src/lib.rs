@@ -35,5 +35,7 @@ pub use engine::{Outcome, Task};
 pub use error::{Error, Result};
 pub use format::Format;
 pub use permutation::Permutation;
+pub use rowdeal_tables::Settings as TableSettings;
 pub use scan::Piece;
+pub use store::{Objects, Upload};
 pub use worker::Worker;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::buffer::Buffer;
 use crate::codec::Codec;
+use crate::codec::tables::Groups;
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::store::{Access, Location, Source};
@@ -32,7 +33,9 @@ fn read_bytes(access: Access) -> usize {
 #[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
 pub struct Piece {
     pub(crate) path: Location,
-    pub(crate) codec: Option<Codec>,
+    codec: Option<Codec>,
+    /// For a Parquet or Arrow file. Then `stop` is only their size.
+    groups: Option<Groups>,
     /// The most memory that the decoder's window may take.
     window: u64,
     /// The offset of the first row in the decoded bytes.
@@ -42,6 +45,11 @@ pub struct Piece {
 }
 
 impl Piece {
+    /// Whether the stored bytes are the rows.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.codec.is_none() && self.groups.is_none()
+    }
+
     /// Passes `visit` each block of bytes, with the offsets at which rows end in it, for as long
     /// as it returns true. Rows run on across blocks, and the last block ends the last row.
     pub(crate) fn scan(
@@ -66,7 +74,9 @@ impl Piece {
             }
             Ok(true)
         };
-        if self.codec.is_some() && self.stop >= SMALLEST_DECODED_AHEAD {
+        if let Some(groups) = self.groups {
+            groups.decode(worker, &self.path, self.window, &mut split)?;
+        } else if self.codec.is_some() && self.stop >= SMALLEST_DECODED_AHEAD {
             self.decode_ahead(worker, access, &mut split)?;
         } else {
             self.decode(worker, access, &mut split)?;
@@ -137,9 +147,12 @@ impl Piece {
         read_bytes: usize,
     ) -> Result<Box<dyn BufRead + 'a>> {
         let unread = if self.codec.is_some() { 0 } else { self.start }..self.stop;
+        let source = worker.open(&self.path, access)?;
+        let is_head = access == Access::Random;
+        let read_bytes = if is_head { read_bytes } else { read_bytes.max(source.least_read()) };
         let stored = Stored {
             worker,
-            source: worker.open(&self.path, access)?,
+            source,
             buffer: Buffer::with_capacity(read_bytes.min(unread.clone().count()))?,
             consumed: 0,
             unread,

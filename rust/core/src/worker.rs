@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::scan::Piece;
-use crate::store::{Access, Held, Local, Source, Store};
+use crate::store::{Access, Held, Objects, Routed, Source, Store};
 use crate::table::Cache;
 
 pub struct Worker {
@@ -20,19 +20,17 @@ pub struct Worker {
     progress: AtomicU64,
 }
 
-impl Default for Worker {
-    fn default() -> Self {
+impl Worker {
+    pub fn new(objects: Arc<dyn Objects>) -> Self {
         Self {
-            store: Box::new(Local),
+            store: Box::new(Routed(objects)),
             cache: Cache::default(),
             held: Mutex::default(),
             cancelled: AtomicBool::default(),
             progress: AtomicU64::default(),
         }
     }
-}
 
-impl Worker {
     /// While this is set, every task stops with [`Error::Cancelled`].
     pub fn set_cancelled(&self, cancelled: bool) {
         self.cancelled.store(cancelled, Relaxed);

@@ -16,7 +16,7 @@ pub trait File: Send + Sync {
     fn least_read(&self) -> u64;
 
     /// `range` lies within the file.
-    fn read(&self, range: Range<u64>) -> io::Result<Bytes>;
+    fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>>;
 }
 
 /// A position in a file, and the bytes around it that are at hand.
@@ -46,7 +46,7 @@ impl Cursor {
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it ends too early"));
         }
         if range.start < self.held_from || range.end > self.held_end() {
-            return self.file.read(range);
+            return self.file.read(range).map(Bytes::from);
         }
         let [start, end] = [range.start, range.end].map(|at| (at - self.held_from) as usize);
         Ok(self.held.slice(start..end))

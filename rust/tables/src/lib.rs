@@ -39,7 +39,7 @@ impl<E: std::error::Error> From<E> for Error {
     }
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq, Hash)]
 #[serde(rename_all = "snake_case")]
 pub enum Container {
     Parquet,

@@ -5,7 +5,10 @@ use serde::Deserialize;
 use crate::rows::whole_row;
 use crate::{Compression, Container, Result, Template, ipc, parquet};
 
-#[derive(Clone, Deserialize)]
+/// A batch, its pages and a compressor.
+const ENCODER_BYTES: u64 = 8 << 20;
+
+#[derive(Deserialize)]
 pub struct Settings {
     pub(crate) template: Template,
     pub(crate) compression: Compression,
@@ -14,6 +17,26 @@ pub struct Settings {
     group_bytes: usize,
     /// With none, the caller's thread encodes.
     pub(crate) threads: usize,
+}
+
+impl Settings {
+    pub fn container(&self) -> Container {
+        self.template.container
+    }
+
+    /// About the most that writing a file with `part_bytes` of rows takes.
+    pub fn memory(&self, part_bytes: u64) -> u64 {
+        let group = part_bytes.min(self.group_bytes as u64);
+        let encoders = match self.container() {
+            Container::Parquet => {
+                part_bytes.div_ceil(group.max(1)).clamp(1, self.threads.max(1) as u64)
+            }
+            _ => 1,
+        };
+        // An encoder has its rows and what it makes of them. Meanwhile, the next group is
+        // collected and the one before is written.
+        encoders * (2 * group + ENCODER_BYTES) + 3 * group
+    }
 }
 
 pub trait GroupWriter: Send {
@@ -37,7 +60,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let groups: Box<dyn GroupWriter> = match settings.template.container {
+        let groups: Box<dyn GroupWriter> = match settings.container() {
             Container::Parquet => Box::new(parquet::Writer::new(settings)?),
             _ => ipc::writer(settings)?,
         };

@@ -1,6 +1,7 @@
 //! Codecs turn bytes into bytes.
 
 mod gzip;
+pub mod tables;
 mod zstandard;
 
 use std::io::{self, BufRead, BufReader, Read};
@@ -69,19 +70,22 @@ impl Codec {
 }
 
 /// How an output is compressed.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Deserialize)]
 #[serde(tag = "codec", rename_all = "lowercase")]
 pub enum Encoding {
     /// One member a block, so that each thread compresses what it gathered.
     Gz { level: i32 },
     /// One frame a part, from libzstd's own threads, since many readers stop after a frame.
     Zst { level: i32, threads: u32 },
+    /// A Parquet or Arrow file.
+    Table(rowdeal_tables::Settings),
 }
 
 impl Encoding {
-    /// The memory that compressing takes: for gzip on each thread, for zstd on all together.
-    pub fn memory(self, part_bytes: u64) -> u64 {
-        match self {
+    /// The memory that compressing takes: for gzip on each thread, for others on all together.
+    pub fn memory(&self, part_bytes: u64) -> u64 {
+        match *self {
+            Self::Table(ref settings) => settings.memory(part_bytes),
             Self::Gz { level } => gzip::encoder_memory(level),
             Self::Zst { level, threads } => zstandard::encoder_memory(level, threads, part_bytes),
         }

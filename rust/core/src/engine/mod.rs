@@ -19,6 +19,7 @@ mod unpack;
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::tables::Inspect;
 use crate::digest::Tally;
 use crate::error::Result;
 use crate::worker::Worker;
@@ -35,6 +36,7 @@ use unpack::Unpack;
 #[serde(tag = "task", rename_all = "snake_case")]
 pub enum Task {
     Spool(Spool),
+    Inspect(Inspect),
     Unpack(Unpack),
     Count(Count),
     ParseRows(ParseRows),
@@ -49,6 +51,7 @@ pub enum Task {
 #[serde(untagged)]
 pub enum Outcome {
     Spooled(Spooled),
+    Inspected(rowdeal_tables::Inspected),
     Counted(Vec<Counted>),
     Listed(Listed),
     Scattered(Scattered),
@@ -61,6 +64,7 @@ impl Task {
     pub fn run(&self, worker: &Worker) -> Result<Outcome> {
         match self {
             Self::Spool(task) => task.run(worker).map(Outcome::Spooled),
+            Self::Inspect(task) => task.run(worker).map(Outcome::Inspected),
             Self::Unpack(task) => task.run(worker).map(Outcome::Done),
             Self::Count(task) => task.run(worker).map(Outcome::Counted),
             Self::ParseRows(task) => task.run(worker).map(Outcome::Listed),

@@ -5,6 +5,7 @@ use serde_bytes::ByteBuf;
 
 use super::gather::Gather;
 use crate::buffer::Buffer;
+use crate::codec::tables::TableSink;
 use crate::codec::{Encoding, FrameSink, MemberEncoder};
 use crate::error::Result;
 use crate::store::{Location, Sink, Stream};
@@ -88,6 +89,9 @@ impl<'a> PartWriter<'a> {
                 threads,
                 part.header.len() as u64 + row_bytes,
             )?);
+        }
+        if let Some(Encoding::Table(settings)) = &self.task.encoding {
+            sink = Box::new(TableSink::new(sink, settings, &self.task.column)?);
         }
         // An empty gzip file still needs a member.
         if !part.header.is_empty() || part.rows == 0 {

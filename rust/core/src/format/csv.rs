@@ -72,7 +72,7 @@ impl Splitter for Records {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::format::{Format, assert_splits_in_any_blocks};
 
     #[test]
     fn records_do_not_depend_on_where_blocks_end() {
@@ -85,17 +85,6 @@ mod tests {
             b"x,\"comma is no separator\n",
             b";\"\"\n",
         ];
-        let text = records.concat();
-        let expected: Vec<usize> =
-            (1..=records.len()).map(|n| records[..n].concat().len()).collect();
-        for block_bytes in 1..=text.len() {
-            let (mut splitter, mut found) = (Records::new(b';', false), Vec::new());
-            for (index, block) in text.chunks(block_bytes).enumerate() {
-                let mut ends = Vec::new();
-                splitter.split(block, &mut ends);
-                found.extend(ends.iter().map(|&end| index * block_bytes + end as usize));
-            }
-            assert_eq!(found, expected, "blocks of {block_bytes}");
-        }
+        assert_splits_in_any_blocks(Format::Csv { separator: b';', crlf: false }, &records);
     }
 }

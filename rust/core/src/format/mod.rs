@@ -1,6 +1,7 @@
 //! Formats say where rows end.
 
 mod csv;
+mod framed;
 
 use serde::Deserialize;
 
@@ -10,6 +11,7 @@ pub enum Format {
     Lines { terminator: u8 },
     Csv { separator: u8, crlf: bool },
     Fixed { width: u64 },
+    Framed,
 }
 
 impl Format {
@@ -25,6 +27,7 @@ impl Format {
             Self::Lines { terminator } => Box::new(Lines([terminator])),
             Self::Csv { separator, crlf } => Box::new(csv::Records::new(separator, crlf)),
             Self::Fixed { width } => Box::new(Fixed { width, missing: width }),
+            Self::Framed => Box::new(framed::Framed::default()),
         }
     }
 
@@ -80,5 +83,20 @@ impl Splitter for Fixed {
     fn ending(&mut self) -> Result<&[u8], String> {
         let (width, held) = (self.width, self.width - self.missing);
         Err(format!("the data ends {held} bytes into a row of {width} bytes"))
+    }
+}
+
+#[cfg(test)]
+fn assert_splits_in_any_blocks(format: Format, rows: &[&[u8]]) {
+    let text = rows.concat();
+    let expected: Vec<usize> = (1..=rows.len()).map(|n| rows[..n].concat().len()).collect();
+    for block_bytes in 1..=text.len() {
+        let (mut splitter, mut found) = (format.splitter(), Vec::new());
+        for (index, block) in text.chunks(block_bytes).enumerate() {
+            let mut ends = Vec::new();
+            splitter.split(block, &mut ends);
+            found.extend(ends.iter().map(|&end| index * block_bytes + end as usize));
+        }
+        assert_eq!(found, expected, "blocks of {block_bytes}");
     }
 }

@@ -8,13 +8,14 @@ use crate::error::Result;
 use crate::store::{Access, Source};
 use crate::worker::Worker;
 
-const WINDOW_RECORDS: u64 = 512;
+const LEAST_WINDOW_RECORDS: u64 = 512;
 
 /// Records of `N` numbers each.
 pub struct Records<const N: usize> {
     source: Arc<dyn Source>,
     len: u64,
     window: Buffer,
+    window_records: u64,
     window_start: u64,
 }
 
@@ -26,10 +27,12 @@ impl<const N: usize> Records<N> {
     }
 
     pub fn over(source: Arc<dyn Source>) -> Result<Self> {
+        let window_records = LEAST_WINDOW_RECORDS.max(source.least_read() as u64 / 256);
         Ok(Self {
+            window_records,
             len: source.size()? / Self::BYTES,
             source,
-            window: Buffer::with_capacity((WINDOW_RECORDS * Self::BYTES) as usize)?,
+            window: Buffer::with_capacity((window_records * Self::BYTES) as usize)?,
             window_start: 0,
         })
     }
@@ -41,8 +44,8 @@ impl<const N: usize> Records<N> {
     #[inline]
     pub fn get(&mut self, index: u64) -> Result<[u64; N]> {
         if index.wrapping_sub(self.window_start) >= self.window.len() as u64 / Self::BYTES {
-            self.window_start = index - index % WINDOW_RECORDS;
-            let end = self.len.min(self.window_start + WINDOW_RECORDS);
+            self.window_start = index - index % self.window_records;
+            let end = self.len.min(self.window_start + self.window_records);
             self.window.clear();
             self.source
                 .read(self.window_start * Self::BYTES..end * Self::BYTES, &mut self.window)?;

@@ -9,10 +9,13 @@ pub mod guard;
 mod mapped;
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use serde::Deserialize;
 
+use crate::TableSettings;
 use crate::buffer::copy_row;
+use crate::codec::tables::table_of;
 use crate::cuts::Cuts;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -22,6 +25,7 @@ use mapped::Mapped;
 
 /// Rows are located this many at a time, which also bounds the reads in flight.
 const BLOCK_ROWS: usize = 2048;
+const TERMINATOR_BYTES: usize = 1;
 const END_BYTES: usize = size_of::<u64>();
 
 /// Consecutive rows in one plain file.
@@ -125,6 +129,19 @@ impl Reader {
     /// # Panics
     /// If a row is out of range, or the runs have no index.
     pub fn texts(&self, rows: &[u64]) -> Result<Texts> {
+        self.indexed(rows, TERMINATOR_BYTES)
+    }
+
+    /// A Parquet or Arrow file of `rows`, which were decoded from one.
+    ///
+    /// # Panics
+    /// As [`Self::texts`].
+    pub fn table(&self, rows: &[u64], settings: &TableSettings, column: &Path) -> Result<Vec<u8>> {
+        table_of(&self.indexed(rows, 0)?.bytes, settings, column)
+    }
+
+    /// Each row less its last `trimmed` bytes.
+    fn indexed(&self, rows: &[u64], trimmed: usize) -> Result<Texts> {
         let mut texts = Texts::default();
         let (data, indexes) = self.maps.split_at(self.runs.len());
         self.read(rows, |places| {
@@ -137,7 +154,7 @@ impl Reader {
                 let offset = |end: &[u8; END_BYTES]| u64::from_le_bytes(*end) as usize;
                 let (before, own) = ends.split_at(ends.len() - END_BYTES);
                 let [start, end] = [before, own].map(|end| end.first_chunk().map_or(0, offset));
-                bounds.push(start..end.saturating_sub(1));
+                bounds.push(start..end.saturating_sub(trimmed));
             });
             let mut found = Vec::with_capacity(places.len());
             for (&(run, _), bounds) in places.iter().zip(bounds) {

@@ -30,7 +30,7 @@ pub struct SpillWriter<'a> {
     handed_out: usize,
     cursors: Vec<Cursor>,
     pages: Vec<Vec<usize>>,
-    file: Appender,
+    file: Appender<'a>,
     indexes: Vec<u64>,
 }
 

@@ -6,6 +6,7 @@
 mod direct;
 mod held;
 mod local;
+mod objects;
 pub mod ring;
 mod stream;
 
@@ -21,6 +22,7 @@ use crate::error::Result;
 
 pub use held::Held;
 pub use local::Local;
+pub use objects::{Objects, Routed, Upload};
 pub use stream::Stream;
 
 pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
@@ -70,6 +72,11 @@ pub trait Source: Send + Sync {
     /// Appends exactly `range` to `buffer`, which has room for it.
     fn read(&self, range: Range<u64>, buffer: &mut Buffer) -> Result<()>;
 
+    /// A smaller read would take about as long.
+    fn least_read(&self) -> usize {
+        0
+    }
+
     /// Starts fetching a range that is about to be read.
     fn read_ahead(&self, _range: Range<u64>) {}
 
@@ -99,18 +106,21 @@ pub trait Sink: Send {
 }
 
 /// Collects small writes into the blocks that a sink takes.
-pub struct Appender {
-    sink: Box<dyn Sink>,
+pub struct Appender<'a> {
+    sink: Box<dyn Sink + 'a>,
     block: Buffer,
     written: u64,
 }
 
-impl Appender {
+impl<'a> Appender<'a> {
     /// A whole number of pages, which direct writes take without realigning.
     pub const BLOCK_BYTES: usize = 1 << 20;
 
     pub fn create(store: &dyn Store, path: &Path, expected_bytes: u64) -> Result<Self> {
-        let sink = store.create(path, expected_bytes)?;
+        Self::new(store.create(path, expected_bytes)?)
+    }
+
+    pub fn new(sink: Box<dyn Sink + 'a>) -> Result<Self> {
         Ok(Self { sink, block: Buffer::with_capacity(Self::BLOCK_BYTES)?, written: 0 })
     }
 

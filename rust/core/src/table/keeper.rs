@@ -45,7 +45,7 @@ impl<'a> Keeper<'a> {
         let mut mappable = None;
         let smallest =
             (allowance / MOST_MAPPED_PIECES).clamp(SMALLEST_MAPPED_PIECE, SEGMENT_BYTES / 4);
-        if piece.codec.is_none() && piece.stop - piece.start >= smallest {
+        if piece.is_plain() && piece.stop - piece.start >= smallest {
             mappable =
                 Some(worker.open(&piece.path, Access::Sequential)?).filter(|file| file.can_map());
         }
@@ -129,9 +129,10 @@ impl<'a> Keeper<'a> {
         let unread = self.piece.stop.saturating_sub(start);
         // The line end that a file lacked cannot be mapped.
         let mapped = self.mappable.is_some() && carried + block_bytes <= unread;
-        let expected = match self.piece.codec {
-            Some(_) => (USUAL_COMPRESSION * self.piece.stop).max(self.sealed_bytes + whole),
-            None => unread,
+        let expected = if self.piece.is_plain() {
+            unread
+        } else {
+            (USUAL_COMPRESSION * self.piece.stop).max(self.sealed_bytes + whole)
         };
         let mut capacity = expected.min(SEGMENT_BYTES).max(2 * carried + block_bytes);
         let mut copy = None;

@@ -1,0 +1,205 @@
+//! Connects stores and tasks to `rowdeal_tables`, the codec of Parquet and Arrow files.
+
+use std::cell::Cell;
+use std::io;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Once};
+
+use rowdeal_tables::{self as tables, Container, Inspected, Settings, Writer};
+use serde::Deserialize;
+
+use crate::buffer::Buffer;
+use crate::cuts::steps;
+use crate::error::{Error, Result};
+use crate::store::{Access, Appender, Location, Sink, Source};
+use crate::worker::Worker;
+
+const LEAST_READ: u64 = 8 << 10;
+const READ_BUFFER_BYTES: usize = 512 << 10;
+
+/// Reads the footer of a file.
+#[derive(Deserialize)]
+pub struct Inspect {
+    path: Location,
+    container: Container,
+}
+
+impl Inspect {
+    pub fn run(&self, worker: &Worker) -> Result<Inspected> {
+        let file = TableFile::open(worker, &self.path, Access::Random)?;
+        file.guarded(self.container, || tables::inspect(self.container, file.clone()))
+    }
+}
+
+/// Consecutive row groups or record batches of a file.
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash)]
+pub struct Groups {
+    container: Container,
+    range: (usize, usize),
+}
+
+impl Groups {
+    /// Passes `consume` blocks of rows, for as long as it returns true.
+    pub fn decode(
+        self,
+        worker: &Worker,
+        path: &Path,
+        window: u64,
+        consume: &mut dyn FnMut(&[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let file = TableFile::open(worker, path, Access::Sequential)?;
+        let mut consumed = Ok(true);
+        file.guarded(self.container, || {
+            let groups = self.range.0..self.range.1;
+            tables::decode(self.container, file.clone(), groups, window, &mut |rows| {
+                let progress = file.unreported.swap(0, Relaxed);
+                consumed = worker.advance(progress).and_then(|()| consume(rows));
+                matches!(consumed, Ok(true))
+            })
+        })?;
+        consumed.map(drop)
+    }
+}
+
+struct TableFile {
+    source: Box<dyn Source>,
+    path: PathBuf,
+    size: u64,
+    buffer: Mutex<Buffer>,
+    /// The libraries would reduce a failed read to a string.
+    failure: Mutex<Option<Error>>,
+    unreported: AtomicU64,
+}
+
+impl TableFile {
+    fn open(worker: &Worker, path: &Path, access: Access) -> Result<Arc<Self>> {
+        let source = worker.open(path, access)?;
+        Ok(Arc::new(Self {
+            size: source.size()?,
+            buffer: Buffer::with_capacity(READ_BUFFER_BYTES.max(source.least_read()))?.into(),
+            source,
+            path: path.into(),
+            failure: Mutex::default(),
+            unreported: AtomicU64::default(),
+        }))
+    }
+
+    /// Runs a reader of this file. Some of their checks on damaged data are assertions.
+    fn guarded<T>(
+        &self,
+        container: Container,
+        read: impl FnOnce() -> tables::Result<T>,
+    ) -> Result<T> {
+        let result = without_panic(read)
+            .unwrap_or_else(|| Err(tables::Error::Invalid("it contradicts itself".into())));
+        match self.failure.lock().unwrap().take() {
+            Some(failure) => Err(failure),
+            None => result.map_err(|error| explain(error, container, &self.path)),
+        }
+    }
+}
+
+impl tables::File for TableFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn least_read(&self) -> u64 {
+        LEAST_READ.max(self.source.least_read() as u64 / 16)
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut buffer = self.buffer.lock().unwrap();
+        let mut bytes = Vec::with_capacity(range.clone().count());
+        for range in steps(range, buffer.capacity() as u64) {
+            buffer.clear();
+            if let Err(failure) = self.source.read(range, &mut buffer) {
+                *self.failure.lock().unwrap() = Some(failure);
+                return Err(io::ErrorKind::Other.into());
+            }
+            bytes.extend_from_slice(&buffer);
+        }
+        self.unreported.fetch_add(bytes.len() as u64, Relaxed);
+        Ok(bytes)
+    }
+}
+
+/// `None` if `work` panics, which then prints nothing.
+fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_QUIET.get() {
+                print(panic);
+            }
+        }));
+    });
+    IS_QUIET.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_QUIET.set(false);
+    result.ok()
+}
+
+fn explain(error: tables::Error, container: Container, path: &Path) -> Error {
+    let name = if container == Container::Parquet { "Parquet" } else { "Arrow" };
+    match error {
+        tables::Error::Invalid(reason) => {
+            Error::damaged(path, format!("not valid {name} data ({reason})"))
+        }
+        tables::Error::Refused(reason) => Error::damaged(path, reason),
+        tables::Error::Window => Error::Window { path: path.into() },
+    }
+}
+
+/// Encodes all the rows that it is given into one file.
+pub struct TableSink<'a> {
+    writer: Writer,
+    container: Container,
+    column: &'a Path,
+    file: Appender<'a>,
+}
+
+impl<'a> TableSink<'a> {
+    pub fn new(sink: Box<dyn Sink + 'a>, settings: &Settings, column: &'a Path) -> Result<Self> {
+        let container = settings.container();
+        let writer = Writer::new(settings).map_err(|error| explain(error, container, column))?;
+        Ok(Self { writer, container, column, file: Appender::new(sink)? })
+    }
+
+    fn drain(&mut self, step: tables::Result<()>) -> Result<()> {
+        step.map_err(|error| explain(error, self.container, self.column))?;
+        self.file.write(self.writer.output())?;
+        self.writer.output().clear();
+        Ok(())
+    }
+}
+
+impl Sink for TableSink<'_> {
+    fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
+        let step = self.writer.push(buffer);
+        buffer.clear();
+        self.drain(step)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<u64> {
+        let step = self.writer.finish();
+        self.drain(step)?;
+        self.file.finish()
+    }
+}
+
+/// A whole file of `rows`, in memory.
+pub fn table_of(rows: &[u8], settings: &Settings, column: &Path) -> Result<Vec<u8>> {
+    let encode = || {
+        let mut writer = Writer::new(settings)?;
+        writer.push(rows)?;
+        writer.finish()?;
+        Ok(std::mem::take(writer.output()))
+    };
+    encode().map_err(|error| explain(error, settings.container(), column))
+}
