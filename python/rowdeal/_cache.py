@@ -172,7 +172,7 @@ class Cache:
 
 
 def _write(entry: Path, write: Callable[[Path], object], label: str, sources: Stamps) -> None:
-    changed = max((stat.st_ctime_ns for stat in sources.stats.values()), default=0)
+    changed = max((os.stat(path).st_ctime_ns for path in sources.stats), default=0)
     time.sleep(min(max(changed + _TICK_NS - time.time_ns(), 0), _TICK_NS) / 1e9)
     draft = entry.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)

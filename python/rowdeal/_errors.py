@@ -39,3 +39,7 @@ class StateError(Error, ValueError):
 
 class WindowError(BudgetError):
     """The decoder of the file `args[0]` needs a larger window. Callers widen it and try again."""
+
+
+class UploadError(OSError):
+    """An upload broke off. Its task may succeed if it is run again."""

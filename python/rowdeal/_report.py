@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from rowdeal._formats import Table
 from rowdeal._inputs.stored import CODEC_NAMES
 from rowdeal._numbers import plural, show_size
 
@@ -99,6 +100,8 @@ def _open_bar(name: str, total: int | None, done: int) -> Any:
 
 def describe(column: Column) -> str:
     codec = f", {CODEC_NAMES[column.codec]}" if column.codec else ""
+    if isinstance(column.format, Table) and column.format.compression != "none":
+        codec = f", {CODEC_NAMES.get(column.format.compression, column.format.compression)}"
     return column.format.description + codec
 
 

@@ -49,7 +49,7 @@ def _run(command: str, options: dict[str, Any]) -> int:
         return _explain(error, f"{error.filename}: {reason}" if error.filename else reason, _FAILED)
     except MemoryError as error:
         return _explain(error, "the system has no more memory; give a smaller --memory", _FAILED)
-    except rowdeal.Error as error:
+    except (rowdeal.Error, ModuleNotFoundError) as error:
         return _explain(error, str(error), _FAILED)
     except ValueError as error:
         return _explain(error, f"{error}\nSee 'rowdeal {command} --help'.", _WRONG_USAGE)

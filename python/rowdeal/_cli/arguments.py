@@ -112,7 +112,7 @@ def _columns(parser: _Parser, pairs: list[str]) -> dict[str, list[str]]:
 
 def _inputs(parser: _Parser) -> None:
     parser.add_argument(
-        "src", nargs="*", metavar="INPUT", help="files, folders or globs; - is stdin"
+        "src", nargs="*", metavar="INPUT", help="files, folders, globs or URLs; - is stdin"
     )
 
 
@@ -217,6 +217,11 @@ def _resources(parser: _Parser) -> None:
     add("--memory", metavar="SIZE", help="such as 2G (default: half of what is available)")
     add("--threads", type=int, metavar="N", help="default: every usable CPU")
     add("--tmp-dir", metavar="DIR", help="where to spill (default: beside the output)")
+    add(
+        "--cluster",
+        metavar="ADDRESS",
+        help="a Dask scheduler; then memory and threads are a task's",
+    )
     add("-q", "--quiet", action="store_true", help="print only errors and a drawn seed")
 
 

@@ -20,6 +20,9 @@ SMALLEST_BLOCK, BLOCK_BYTES = 64 * KiB, 2 * MiB - 12 * KiB
 # Each gzip block starts with an empty dictionary, so smaller ones compress worse.
 SMALLEST_GZIP_BLOCK, GZIP_BLOCK_BYTES = 512 * KiB, MiB
 
+# The decoded rows of one row group or record batch. Readers like them large.
+SMALLEST_GROUP, GROUP_BYTES = MiB, 32 * MiB
+
 # What one thread needs to stream a file, beside its decoder's window, and to write a spill.
 SCAN_BYTES = 6 * MiB
 SPILL_WRITER_BYTES = 5 * MiB
@@ -36,6 +39,7 @@ class Budget(NamedTuple):
     memory: int
     threads: int
     held: int = 0  # taken by pipes that stay in memory
+    workers: int = 0  # of a cluster. Then each task has this budget to itself.
 
     @classmethod
     def of(cls, memory: int | str | None, threads: int | None) -> "Budget":
@@ -52,6 +56,11 @@ class Budget(NamedTuple):
     def working(self) -> int:
         """All that rows and buffers may take together."""
         return self.memory + HEADROOM - self.held
+
+    @property
+    def lanes(self) -> int:
+        """The threads of all workers."""
+        return self.threads * max(self.workers, 1)
 
     @property
     def longest_row(self) -> int:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _places
 from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
 from rowdeal._engine.runner import Step
 from rowdeal._engine.tasks import batches, stored_bytes
@@ -35,11 +37,16 @@ class Measured:
     def __init__(self, worker: Worker, column: Column) -> None:
         self.column = column
         self.format = column.format
-        cut = [cut_pieces(worker, part, column) for part in column.parts]
+        cut = list(
+            _places.each(
+                partial(cut_pieces, worker, column=column), column.parts, column.found.paths
+            )
+        )
         self.pieces = [piece for pieces in cut for piece in pieces]
         self.part_of = [index for index, pieces in enumerate(cut) for _ in pieces]
         self.window = max(part.file.window for part in column.parts)
-        self.is_plain = not any(part.file.codec for part in column.parts)
+        self.is_plain = all(part.file.is_plain for part in column.parts)
+        self.has_urls = any(_places.is_url(part.file.path) for part in column.parts)
         self.is_kept = False
         # Counting fills these in. For a plain matrix, sizes have told it all.
         self.longest = column.format.width or 0
@@ -105,6 +112,10 @@ def cut_pieces(
     file, splitting = part.file, column.format.splitting
     if column.format.width == 0:
         return []
+    if file.container:
+        sizes = [group.decoded_bytes for group in file.groups]
+        least = max(PIECE_BYTES, sum(sizes) // most)
+        return [file.piece_of_groups(*groups) for groups in batches(sizes, least)]
     count = min(ceil_div(file.size - part.start, PIECE_BYTES), most)
     if file.codec or count < 2 or splitting["kind"] == "csv":
         return [file.piece(part.start)]
@@ -161,7 +172,7 @@ def check_rows(part: Part, rows: int) -> None:
 def widened(column: Column, path: str, memory: int) -> Column:
     parts = []
     for part in column.parts:
-        if part.file.path == path:
+        if _places.absolute(part.file.path) == _places.absolute(path):
             part = part._replace(file=part.file.widened())
             part.file.check_window(memory, exact=False)
         parts.append(part)
@@ -175,7 +186,7 @@ class _Counting:
         self.runner, self.measured, self.journal = runner, measured, journal
         window = max(column.window for column in measured)
         self.allowance = 0
-        if keep_beside is not None:
+        if keep_beside is not None and not runner.budget.workers:
             self.allowance = max(0, runner.budget.for_rows(max(keep_beside, SCAN_BYTES + window)))
         self.counted = [column for column in measured if column.needs_counting]
 

@@ -59,7 +59,7 @@ def digest_parts(runner: Runner, columns: list[Column], bounds: list[int]) -> li
             part.file.check_window(runner.budget.memory)
             # Text is read in one piece, since only counting would tell where a later one starts.
             pieces = (
-                [part.file.piece(part.start)]
+                [part.file.whole(part.start)]
                 if width is None
                 else cut_pieces(runner.worker, part, column)
             )

@@ -4,6 +4,7 @@ import errno
 import os
 from typing import NamedTuple
 
+from rowdeal import _places
 from rowdeal._engine.plan import Plan
 from rowdeal._numbers import clamp, show_size
 
@@ -39,6 +40,8 @@ def in_flight(plan: Plan) -> int:
     """Spill is freed once a task's parts are durable, and by then the next task has begun."""
     if not plan.spill_bytes:
         return 0
+    if not plan.frees_spill:
+        return output_bytes(plan)
     tasks, budget = len(plan.cuts.gathers), plan.budget
     shape = plan.shape(plan.bytes // tasks, budget.working)
     at_once = clamp(budget.working // shape.memory, 1, budget.threads // shape.cores)
@@ -48,6 +51,8 @@ def in_flight(plan: Plan) -> int:
 def check_space(demands: list[Demand], output_folder: str | None, spill_folder: str) -> None:
     output, spill = sum(each.output for each in demands), sum(each.spill for each in demands)
     spills = any(each.spill or each.earlier_spill for each in demands)
+    if _places.is_url(spill_folder):
+        spill = spills = False
     if spills and output_folder and os.stat(output_folder).st_dev == os.stat(spill_folder).st_dev:
         _require(_peak(demands), output_folder)
         return

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rowdeal import _places
 from rowdeal._engine import disk
 from rowdeal._engine.plan import Cuts
 from rowdeal._engine.runner import Step
@@ -148,4 +149,4 @@ class Gathering:
 
 
 def _has_size(path: str, size: int) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) == size
+    return _places.is_file(path) and _places.stat(path).st_size == size

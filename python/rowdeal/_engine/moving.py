@@ -35,6 +35,9 @@ def move(
     disk.check_space(demands, destination.output_folder, destination.scratch_parent)
     destination.space_needed = disk.peak_disk(plans)
 
+    for column in left:
+        if column.spill:
+            runner.worker.release(column.source.pieces)
     _gather_in_waves(runner, [c for c in left if c.plan.strategy == "memory"])
     _gather(runner, [c for c in left if c.plan.strategy in ("reads", "none")])
     if scatters := [step for column in left if column.spill for step in column.spill.steps()]:
@@ -58,7 +61,8 @@ def _gather_in_waves(runner: Runner, columns: list[Gathering]) -> None:
                 break
             wave.append(column)
             taken += size
-        if missing := [column.source for column in wave if not column.source.is_kept]:
+        missing = [column.source for column in wave if not column.source.is_kept]
+        if missing and not budget.workers:  # whose tasks load for themselves
             counting.load(runner, missing, taken)
         _gather(runner, wave, taken)
         for column in wave:

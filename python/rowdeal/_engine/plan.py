@@ -28,6 +28,10 @@ MOST_BUCKETS = 16_384
 RUN_BYTES = 16 * MiB
 # A bucket's share of a run is one read: fast from the first size on, bearable at the second.
 _GOOD_EXTENT, _SMALLEST_EXTENT = 128 * KiB, 16 * KiB
+# Object storage needs all four this much larger, as a request takes as long as reading this much.
+_OBJECT_SCALE, _REQUEST_BYTES = 16, 2 * MiB
+# On its way into a table, a row is in this many buffers.
+_COPIES_IN_TABLE = 6
 _RECORD_OVERHEAD = 9
 _MOST_BUCKET_ROWS = (1 << 32) - 1
 _INDEX_BYTES = 4 * MiB
@@ -62,13 +66,26 @@ class Cuts(NamedTuple):
 class Plan:
     """The plan for one output column. `source` is None for row numbers."""
 
-    def __init__(self, source: Measured | None, target: Target, budget: Budget) -> None:
+    def __init__(
+        self,
+        source: Measured | None,
+        target: Target,
+        budget: Budget,
+        *,
+        spills_to_url: bool = False,
+    ) -> None:
         self.source, self.target, self.budget = source, target, budget
+        self._scale = _OBJECT_SCALE if spills_to_url else 1
+        # Objects have no holes, and on a cluster a second run of a task may still be reading.
+        self.frees_spill = not (spills_to_url or budget.workers)
         self.longest = source.longest if source else target.format.width or 0
         self.row_bytes = source.bytes / max(source.rows, 1) if source else float(self.longest)
         self.rows = sum(part.rows for part in target.parts)
         self.bytes = round(self.rows * self.row_bytes)
-        self.least_memory = least_writing_memory(target.encoding, self.bytes)
+        self._largest_part_bytes = round(max(part.rows for part in target.parts) * self.row_bytes)
+        self._is_table = bool(target.encoding and target.encoding["codec"] == "table")
+        self._row_copies = _COPIES_IN_TABLE * self.longest * self._is_table
+        self.least_memory = least_writing_memory(target.encoding, self.bytes) + self._row_copies
         self.strategy = self._choose()
         name = f"writing {target.name}"
         budget.require(self.least_memory + (self.strategy == "spill") * self._least_bucket(), name)
@@ -85,7 +102,8 @@ class Plan:
 
         Caching a column that cannot stay cached costs more than reading it.
         """
-        if self.source is None or self.source.bytes <= _machine.available_memory():
+        source = self.source
+        if not source or source.has_urls or source.bytes <= _machine.available_memory():
             return None
         return clamp(_machine.most_open_files() // (8 * self.budget.threads), 1, _MOST_DIRECT_FILES)
 
@@ -93,13 +111,18 @@ class Plan:
         source, width = self.source, self.target.format.width
         if source is None or self.bytes == 0:
             return "none"
-        if source.is_kept:
+        # Rows were kept before the longest was known.
+        if source.is_kept and source.bytes + self.least_memory <= self.budget.working:
             return "memory"
         room = self.budget.for_rows(max(self.least_memory, costs.SCAN_BYTES + source.window))
         fits = source.footprint(self.budget.threads) <= room
+        # On a cluster, each task would load the whole column for itself.
+        if self.budget.workers and len(self.target.parts) > 1:
+            fits &= source.bytes <= _TASK_BYTES
         if width and source.is_plain:
-            is_sparse = 4 * self.rows * (width + _PAGE) < source.bytes
-            if is_sparse or (width >= WIDE_ROW and not fits):
+            seek = _REQUEST_BYTES if source.has_urls else _PAGE
+            is_sparse = 4 * self.rows * (width + seek) < source.bytes
+            if is_sparse or (width >= WIDE_ROW * seek // _PAGE and not fits):
                 return "reads"
         return "memory" if fits else "spill"
 
@@ -109,7 +132,7 @@ class Plan:
     def _cut(self) -> Cuts:
         sizes = [round(part.rows * self.row_bytes) + _PAGE for part in self.target.parts]
         pieces = self.source.pieces if self.source else []
-        least = max(min(_TASK_BYTES, sum(sizes) // self.budget.threads), 16 * KiB * len(pieces))
+        least = max(min(_TASK_BYTES, sum(sizes) // self.budget.lanes), 16 * KiB * len(pieces))
         if self.strategy != "spill":
             return Cuts(batches(sizes, least), [], [])
         bucket_rows = min(ceil_div(self.rows, self._bucket_count()), _MOST_BUCKET_ROWS)
@@ -120,15 +143,16 @@ class Plan:
             if end > buckets[-1]:
                 count = ceil_div(end - buckets[-1], bucket_rows)
                 buckets += even_bounds(buckets[-1], end, count)[1:]
-        share = stored_bytes(pieces) // (16 * self.budget.threads)
-        scatters = batches([stored_bytes([piece]) for piece in pieces], max(share, RUN_BYTES))
+        share = stored_bytes(pieces) // self.budget.lanes
+        least = max(share // 16, clamp(share, RUN_BYTES, self._scale * RUN_BYTES))
+        scatters = batches([stored_bytes([piece]) for piece in pieces], least)
         return Cuts(gathers, scatters, buckets)
 
     def _bucket_count(self) -> int:
         """Small buckets if reads stay large; else buckets that still fit; else a second pass."""
         total = self.bytes + _RECORD_OVERHEAD * self.rows
-        run = self._largest_run()
-        comfortable = min(ceil_div(total, BUCKET_BYTES), run // _GOOD_EXTENT)
+        run = self._largest_run() // self._scale
+        comfortable = min(ceil_div(total, self._scale * BUCKET_BYTES), run // _GOOD_EXTENT)
         limit = self._shape_within(self.bytes, self.budget.working, LARGEST_BUCKET).bucket_bytes
         needed = min(ceil_div(total, limit * 4 // 5), run // _SMALLEST_EXTENT)
         return clamp(max(comfortable, needed), 1, MOST_BUCKETS)
@@ -146,7 +170,9 @@ class Plan:
     def scatter_memory(self, task_bytes: int) -> tuple[int, int]:
         """The size of a run, and the memory of a scatter task that spills `task_bytes`."""
         buckets = len(self.cuts.buckets)
-        wanted = min(max(RUN_BYTES, 2 * _GOOD_EXTENT * buckets), 2 * task_bytes + KiB * buckets)
+        wanted = min(
+            self._scale * max(RUN_BYTES, 2 * _GOOD_EXTENT * buckets), 2 * task_bytes + KiB * buckets
+        )
         run = clamp(wanted, self.longest, self._largest_run())
         return run, run + self._scatter_overhead()
 
@@ -158,7 +184,8 @@ class Plan:
     def _shape_within(self, task_bytes: int, memory: int, largest_bucket: int) -> Shape:
         """As many cores as the task can use and `memory` allows."""
         cores = clamp(task_bytes // _BYTES_PER_THREAD, 1, self.budget.threads)
-        if task_bytes * self.budget.threads <= self.bytes and task_bytes <= 2 * _TASK_BYTES:
+        is_small = task_bytes <= min(self.bytes // self.budget.threads, 2 * _TASK_BYTES)
+        if is_small and not self.budget.workers:
             cores = 1  # small tasks overlap their syncs by running side by side
         while True:
             shape = self._shape_on(cores, task_bytes, memory, largest_bucket)
@@ -171,12 +198,19 @@ class Plan:
         least_block, block_bytes = costs.SMALLEST_BLOCK, costs.BLOCK_BYTES
         if encoding and encoding["codec"] == "zst":
             encoding, threads = {**encoding, "threads": cores}, ceil_div(cores, 4)
+        elif encoding and self._is_table:
+            group = _group_bytes(cores, min(task_bytes, self._largest_part_bytes), memory)
+            encoding, threads = (
+                {**encoding, "threads": cores, "group_bytes": group},
+                ceil_div(cores, 4),
+            )
         elif encoding:
             least_block, block_bytes = costs.SMALLEST_GZIP_BLOCK, costs.GZIP_BLOCK_BYTES
         if self.strategy == "reads" and not encoding and memory > 16 * self.longest:
             threads *= 2  # some wait for the disk while others copy
         block_bytes = clamp(task_bytes // (4 * threads), least_block, block_bytes)
         used = costs.writing_memory(encoding, threads, block_bytes, task_bytes)
+        used += cores * self._row_copies
         block_rows, bucket_bytes = self._block_rows(block_bytes), 0
         if self.strategy == "reads":
             used += threads * (block_rows * (self.longest + 2 * _PAGE) + 2 * MiB)
@@ -197,6 +231,13 @@ class Plan:
         # Blocks of whole pages are written without being moved into alignment first.
         rows, step = max(1, block_bytes // width), _PAGE // math.gcd(width, _PAGE)
         return rows - rows % step or rows
+
+
+def _group_bytes(cores: int, part_bytes: int, memory: int) -> int:
+    """Row groups of one size that half of `memory` holds, as many for each core."""
+    largest = clamp(memory // (4 * cores + 6), costs.SMALLEST_GROUP, costs.GROUP_BYTES)
+    count = cores * ceil_div(part_bytes, cores * largest)
+    return max(part_bytes * 101 // (100 * max(count, 1)), min(largest, costs.GROUP_BYTES // 4))
 
 
 def least_writing_memory(encoding: Encoding | None, size: int = 1 << 40) -> int:

@@ -6,6 +6,7 @@ import math
 import os
 from typing import TYPE_CHECKING
 
+from rowdeal import _places
 from rowdeal._engine.counting import check_rows
 from rowdeal._formats import Matrix
 from rowdeal._inputs.columns import Part
@@ -23,7 +24,7 @@ TILE_BYTES = 8 * MiB
 def seekable(runner: Runner, scratch: Destination, part: Part, width: int) -> tuple[str, int]:
     """A plain file with the rows of a matrix, and the offset of the first."""
     file = part.file
-    if not file.codec and os.path.isfile(file.path):
+    if not file.codec and _places.is_file(file.path):
         return file.path, part.start
     file.check_window(runner.budget.memory)
     path = scratch.scratch_file(f".unpacked-{os.urandom(4).hex()}")
@@ -34,7 +35,7 @@ def seekable(runner: Runner, scratch: Destination, part: Part, width: int) -> tu
         "path": os.fsencode(path),
     }
     runner.result("decoding", task, file.size)
-    check_rows(part, os.path.getsize(path) // width)
+    check_rows(part, _places.stat(path).st_size // width)
     return path, 0
 
 
@@ -45,6 +46,10 @@ def row_major(runner: Runner, scratch: Destination, column: Column) -> Column:
         if part.column_major and column.format.width:
             assert isinstance(column.format, Matrix)
             runner.budget.require(4 * column.format.width, f"transposing {part.file.name}")
+            if _places.is_url(scratch.scratch_parent):
+                raise ValueError(
+                    f"{part.file.name} is in Fortran order, so it needs a --tmp-dir on disk"
+                )
             source, start = seekable(runner, scratch, part, column.format.width)
             path = scratch.scratch_file(f".transposed-{os.urandom(4).hex()}")
             _transpose(runner, source, start, path, part.rows or 0, column.format)
@@ -67,7 +72,7 @@ def _transpose(
     height = clamp(max(math.isqrt(tile_items), tile_items // items), 1, rows)
     breadth = clamp(ceil_div(tile_items, height), 1, items)
     runner.report.stage("transposing", rows * format.width)
-    with open(source, "rb") as stored, open(path, "w+b") as copy:
+    with _places.open_binary(source, "rb") as stored, open(path, "w+b") as copy:
         for top in range(0, rows, height):
             for left in range(0, items, breadth):
                 tile = np.empty((min(breadth, items - left), min(height, rows - top)), opaque)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from bisect import bisect_left
 from functools import partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _places
 from rowdeal._engine.disk import FREES_PER_COLUMN
 from rowdeal._engine.runner import Step
-from rowdeal._output import durable
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -39,10 +40,10 @@ class Spill:
     def _take_over(self, reuses: bool) -> None:
         for start, _ in self._plan.cuts.scatters:
             result = self._journal.get(self._name(start))
-            if result and reuses and os.path.exists(self._path(start)):
+            if result and reuses and _places.is_file(self._path(start)):
                 self._add(start, result)
                 continue
-            durable.remove_file(self._path(start))
+            _places.remove([self._path(start)])
             if result:
                 self._journal.record(self._name(start), None)
         # A new file may be laid out differently, so it must never meet the old file's record.
@@ -52,7 +53,8 @@ class Spill:
         return sum(self._expected_bytes(*pieces) for pieces in self._slices_left())
 
     def bytes_on_disk(self) -> int:
-        return sum(512 * os.stat(file["path"]).st_blocks for file in self._files.values())
+        paths = filterfalse(_places.is_url, map(self._path, self._files))
+        return sum(512 * os.stat(path).st_blocks for path in paths)
 
     def steps(self) -> Iterator[Step]:
         plan, source, parts = self._plan, self._source, self._plan.target.parts
@@ -92,7 +94,8 @@ class Spill:
     def free_before(self, position: int) -> Step | None:
         """Frees the rows before `position`, whose parts are done, once that is worth a task."""
         buckets = self._bucket_at(position)
-        if (buckets - self._freed_buckets) * FREES_PER_COLUMN < len(self._plan.cuts.buckets):
+        is_due = (buckets - self._freed_buckets) * FREES_PER_COLUMN >= len(self._plan.cuts.buckets)
+        if not (is_due and self._plan.frees_spill):
             return None
         self._journal.commit()
         self._freed_buckets = buckets
@@ -101,8 +104,7 @@ class Spill:
 
     def remove(self) -> None:
         self._journal.commit()
-        for file in self._files.values():
-            os.unlink(file["path"])
+        _places.remove([self._path(start) for start in self._files])
 
     def _name(self, start: int) -> str:
         return f"spill-{self._index}-{start}"

@@ -14,6 +14,7 @@ class Piece(TypedDict):
     path: bytes
     codec: str | None
     window: int
+    groups: dict[str, Any] | None  # of a Parquet or Arrow file; then `stop` is only their size
     start: int  # in the decoded bytes
     stop: int  # in the stored bytes
 

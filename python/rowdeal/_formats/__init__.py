@@ -4,15 +4,26 @@ A format only says where rows start, how they are cut, and how an output part is
 `foreign` refuses what would be destroyed by any of them.
 """
 
-from rowdeal._formats import foreign, lines, raw, vectors
+from rowdeal._formats import foreign, lines, raw, tables, vectors
 from rowdeal._formats.base import Format, Head, Inspected, Matrix
 from rowdeal._formats.lines import Text
+from rowdeal._formats.tables import Table
 from rowdeal._inputs.names import format_suffix
 
-__all__ = ["Format", "Head", "Inspected", "Matrix", "Text", "binary_kind", "check_spec", "inspect"]
+__all__ = [
+    "Format",
+    "Head",
+    "Inspected",
+    "Matrix",
+    "Table",
+    "Text",
+    "binary_kind",
+    "check_spec",
+    "inspect",
+]
 
 NPY_MAGIC = b"\x93NUMPY"
-_NAMED = ("lines", "nul", "csv", "npy", *vectors.DTYPES)
+_NAMED = ("lines", "nul", "csv", "npy", *tables.SPECS, *vectors.DTYPES)
 
 
 def check_spec(spec: str) -> str:
@@ -42,6 +53,8 @@ def spec_by_looks(head: Head, raw_spec: str | None, zero_terminated: bool, is_ra
     """The format that a file's name and first bytes stand for. `is_raw` stands in for the name."""
     by_name = "raw" if is_raw else binary_kind(head.name)
     kind = "npy" if head.data.startswith(NPY_MAGIC) else by_name
+    if table := tables.spec_by_looks(head, is_matrix=kind is not None):
+        return table
     foreign.refuse_container(head, is_matrix=kind is not None)
     if kind == "raw":
         return raw_spec or head.refuse(

@@ -62,6 +62,9 @@ class Format:
             return None
         return f"{self.description} against {other.description}"
 
+    def absorb(self, other: Format) -> None:
+        """Takes over what the output needs from another part, which does not differ."""
+
 
 class Matrix(Format):
     """Rows of one width: `row_prefix`, and then items of `dtype` in the given `shape`."""

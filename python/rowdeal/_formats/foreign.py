@@ -9,8 +9,8 @@ from rowdeal._inputs.names import format_suffix
 from rowdeal._numbers import MiB
 
 FORMATS = (
-    "lines, nul, csv, csv:SEPARATOR, npy, fvecs, ivecs, bvecs, fbin, ibin, u8bin, i8bin "
-    "and DTYPE:DIM, such as float16:1024"
+    "lines, nul, csv, csv:SEPARATOR, parquet, arrow, npy, fvecs, ivecs, bvecs, fbin, ibin, u8bin, "
+    "i8bin and DTYPE:DIM, such as float16:1024"
 )
 
 _LONGEST_FIRST_LINE = 8 * MiB
@@ -18,8 +18,6 @@ _MAGICS = {
     b"PK\x03\x04": "a zip archive, as torch and .npz files are",
     b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": "a torch file",
     b"\x89HDF\r\n": "an HDF5 file",
-    b"PAR1\x15": "a Parquet file",
-    b"ARROW1\0": "an Arrow file",
     b"SQLite format 3\0": "an SQLite database",
     b"MMIDIDX\0": "the index of a tokenised dataset",
     b"\x04\x22\x4d\x18": "LZ4 data",
@@ -38,10 +36,9 @@ _SHORT_MAGICS = {
     b"\x5d\0\0": "LZMA data",
     b"\x78\x9c": "zlib data",
     b"LZIP\x01": "lzip data",
-    b"\xff\xff\xff\xff": "an Arrow stream",
 }
 _CONTAINER_SUFFIXES = (
-    *(".parquet", ".arrow", ".feather", ".avro", ".orc", ".tfrecord", ".tfrecords", ".xlsx"),
+    *(".avro", ".orc", ".tfrecord", ".tfrecords", ".xlsx"),
     *(".npz", ".pth", ".ckpt", ".pkl", ".safetensors", ".h5", ".hdf5", ".tar", ".tgz", ".zip"),
 )
 # Two- and three-letter suffixes such as .fa and .pt are languages too, so content decides those.

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from rowdeal import _formats
+from rowdeal import _formats, _places
 from rowdeal._errors import FormatError
-from rowdeal._formats import Format, Head, Inspected, Text
+from rowdeal._formats import Format, Head, Inspected, Text, tables
 from rowdeal._inputs.names import format_suffix
-from rowdeal._inputs.stored import Stored, open_head
+from rowdeal._inputs.stored import Stored, open_head, open_table
 from rowdeal._numbers import plural
 
 if TYPE_CHECKING:
@@ -97,17 +99,25 @@ class Inspector:
         spec: str | None = None,
         beside_text: bool = False,
     ) -> Column:
-        parts, leader = [], None
-        for file in files:
-            file, inspected, is_empty = self._inspect(found, file, spec, beside_text, leader)
-            if leader is None or (leader.is_empty and not is_empty):
+        leader, heads = None, list[tuple[Stored, Inspected, bool]]()
+        while len(heads) < len(files) and not (leader and not leader.is_empty):
+            heads.append(self._inspect(found, files[len(heads)], spec, beside_text, None))
+            file, inspected, is_empty = heads[-1]
+            if leader is None or not is_empty:
                 leader = _Leader(file.name, inspected.format, is_empty)
-            elif not is_empty and (difference := leader.format.difference(inspected.format)):
-                raise FormatError(f"{leader.name} and {file.name} do not match: {difference}")
+        assert leader, "a column has a part"
+        inspect = partial(self._inspect, found, spec=spec, beside_text=beside_text, leader=leader)
+        parts = []
+        for file, inspected, is_empty in chain(
+            heads, _places.each(inspect, files[len(heads) :], found.paths)
+        ):
+            if not is_empty:
+                if difference := leader.format.difference(inspected.format):
+                    raise FormatError(f"{leader.name} and {file.name} do not match: {difference}")
+                leader.format.absorb(inspected.format)
             rows = _matrix_rows(file, inspected)
             parts.append(Part(file, inspected.start, rows, inspected.column_major))
             self._check_last_prefix(parts[-1], inspected.format)
-        assert leader, "a column has a part"
         return Column(found, leader.format, tuple(parts))
 
     def _inspect(
@@ -124,20 +134,22 @@ class Inspector:
             known, spec = None, stated[1]
         elif known and rules.overrule(known.spec, known.has_header):
             known = None
-        if known:
-            file, head = open_head(self._worker, file, sniff=known.is_compressed is not False)
-            inspected = _formats.inspect(head, known.spec, known.has_header)
-            if isinstance(inspected.format, Text):
-                inspected.format.top = head.extend(known.start)[: known.start]
-                inspected = inspected._replace(start=known.start)
-            return file, inspected, _is_empty(head, inspected)
-        file, head = open_head(self._worker, file)
+        file, head = open_head(
+            self._worker, file, sniff=not known or known.is_compressed is not False
+        )
+        spec = known.spec if known else spec
         if not spec:
             raw_spec = rules.raw_spec or self._corpus_spec(file.name, beside_text)
             spec = _formats.spec_by_looks(head, raw_spec, rules.zero_terminated, self._is_all_raw)
-        if spec == "csv" and leader and not leader.is_empty and leader.format.spec[:3] == spec:
+        if spec in tables.SPECS:
+            file, inspected = open_table(self._worker, file, head, spec)
+            return file, inspected, not file.groups or inspected.stated_rows == 0
+        if spec == "csv" and leader and leader.format.spec[:3] == spec:
             spec = leader.format.spec  # a short part may not show its separator
-        inspected = _formats.inspect(head, spec, rules.header)
+        inspected = _formats.inspect(head, spec, known.has_header if known else rules.header)
+        if known and isinstance(inspected.format, Text):
+            inspected.format.top = head.extend(known.start)[: known.start]
+            inspected = inspected._replace(start=known.start)
         return file, inspected, _is_empty(head, inspected)
 
     def _corpus_spec(self, name: str, beside_text: bool) -> str | None:

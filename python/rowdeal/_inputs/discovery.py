@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from rowdeal import _places
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.files import Listing, list_files, refuse_link_beside_target
 from rowdeal._inputs.names import (
@@ -99,8 +100,8 @@ def _texts(paths: Paths) -> list[str]:
     if isinstance(paths, set | frozenset):
         raise TypeError("a set of paths has no order; give a list")
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
-        return [os.fsdecode(paths)]
-    return [os.fsdecode(path) for path in paths]
+        return [_places.checked(paths)]
+    return [_places.checked(path) for path in paths]
 
 
 def _stated_columns(*mappings: Mapping[str, Paths]) -> dict[str, list[str]]:

@@ -69,7 +69,8 @@ class Doubts(NamedTuple):
 
     def is_output(self) -> bool:
         """Whether the files lie in a folder that rowdeal wrote, whose names need no asking."""
-        return os.path.exists(os.path.join(self.listing.root, MANIFEST))
+        is_listed = MANIFEST in map(self.listing.relative, self.listing.skipped)
+        return is_listed or os.path.exists(os.path.join(self.listing.root, MANIFEST))
 
     def check_concat(self, columns: list[Series]) -> None:
         """One folder or glob must not sweep held-out rows in with the rest."""

@@ -6,8 +6,11 @@ import re
 import stat
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
+from rowdeal import _places
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.names import MANIFEST, STDIN, WORK_FOLDER, is_marker, is_note
 
@@ -25,7 +28,7 @@ class Listing(NamedTuple):
 
 def list_files(inputs: Sequence[str], exclude: Sequence[str]) -> Listing:
     """Every file that `inputs` stand for, less those that match a glob in `exclude`."""
-    matches = [_expand(text) for text in inputs]
+    matches = list(_places.each(_expand, inputs))
     pipes = frozenset(text for text in inputs if _is_pipe(text))
     walk = _Walk(_matcher(exclude, matches, pipes))
     sources: list[str] = []
@@ -36,7 +39,7 @@ def list_files(inputs: Sequence[str], exclude: Sequence[str]) -> Listing:
                 continue
             if path in pipes:
                 walk.files.append(path)
-            elif os.path.isdir(path):
+            elif _is_folder(path):
                 walk.add_folder(path)
                 sources.append(path)
                 named = False
@@ -47,8 +50,7 @@ def list_files(inputs: Sequence[str], exclude: Sequence[str]) -> Listing:
                 sources.append(os.path.dirname(path))
                 named &= path == text
     folders = set(sources)
-    for folder in folders:
-        _refuse_unfinished_above(folder)
+    list(_places.each(_refuse_unfinished, list({up for each in folders for up in _upwards(each)})))
     _refuse_named_twice(walk.files)
     return Listing(tuple(walk.files), tuple(walk.skipped), pipes, _common(folders), named)
 
@@ -80,10 +82,31 @@ class _Walk:
         self.skipped: list[str] = []
 
     def add_file(self, path: str) -> None:
-        os.stat(path)  # a broken link is a missing file, not one to pass over
+        if not _places.is_url(path):
+            os.stat(path)  # a broken link is a missing file, not one to pass over
         self.files.append(path)
 
     def add_folder(self, top: str) -> None:
+        files, skipped = self._objects(top) if _places.is_url(top) else self._local_files(top)
+        self.files += sorted(files, key=numeric_order)
+        self.skipped += sorted(skipped)
+
+    def _objects(self, top: str) -> tuple[list[str], list[str]]:
+        files, skipped = [], set()
+        for url in filterfalse(self.excluded, _places.storage().files_below(top)):
+            above, dot, hidden = url.removeprefix(top[:-1]).partition("/.")
+            if dot:
+                skipped.add(top[:-1] + above + dot + hidden.partition("/")[0])
+            elif _is_beside_data(url, named=False):
+                skipped.add(url)
+            else:
+                files.append(url)
+        for url in skipped:
+            if os.path.basename(url) == WORK_FOLDER:
+                _refuse_unfinished(os.path.dirname(url))
+        return files, list(skipped)
+
+    def _local_files(self, top: str) -> tuple[list[str], list[str]]:
         files, skipped = [], list[str]()
         for folder, entries in self.folders(top, skipped):
             # An output below its own input must not stop the run that would finish it.
@@ -96,8 +119,7 @@ class _Walk:
                     files.append(entry.path)
                 else:
                     skipped.append(entry.path)
-        self.files += sorted(files, key=numeric_order)
-        self.skipped += sorted(skipped)
+        return files, skipped
 
     def folders(self, top: str, skipped: list[str]) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
         """Each visible folder from `top` down, once, with its entries that are not folders."""
@@ -129,7 +151,28 @@ class _Walk:
             yield folder, others
 
 
+def _is_folder(path: str) -> bool:
+    """For a path from `_expand`."""
+    return path.endswith("/") if _places.is_url(path) else os.path.isdir(path)
+
+
+def _expand_url(text: str) -> list[str]:
+    """Folders end in a slash."""
+    if kind := _places.storage().kind(text):
+        return [text.rstrip("/") + "/" * (kind == "directory")]
+    matches = _places.storage().glob(text) if any(wildcard in text for wildcard in "*?[") else []
+    # As in a shell, wildcards pass over hidden names.
+    matches = [url for url in matches if url.count("/.") <= text.count("/.")]
+    if not matches:
+        raise FileNotFoundError(errno.ENOENT, "No object matches", text)
+    if "**" in text:  # which lists the files of its folders too
+        matches = [url for url in matches if not url.endswith("/")]
+    return sorted(matches, key=numeric_order)
+
+
 def _expand(text: str) -> list[str]:
+    if _places.is_url(text):
+        return _expand_url(text)
     if text == STDIN or os.path.lexists(text):
         return [text]
     if not any(wildcard in text for wildcard in "*?["):
@@ -169,7 +212,7 @@ def _matcher(
         return re.compile("|".join(either) or "(?!)")
 
     paths = [path for paths in matches for path in paths if path not in pipes]
-    root = _common({path if os.path.isdir(path) else os.path.dirname(path) for path in paths})
+    root = _common({path if _is_folder(path) else os.path.dirname(path) for path in paths})
     here = glob.escape(os.getcwd())
     inside = any_of([head + text.rstrip("/") for text in globs for head in ("", "*/")])
     spelled = [text for text in globs if "/" in text and not text.startswith("*")]
@@ -217,7 +260,12 @@ def _refuse_named_twice(paths: Sequence[str]) -> None:
 
 def _refuse_unfinished(folder: str) -> None:
     def holds(name: str) -> bool:
-        return os.path.lexists(os.path.join(folder, name))
+        path = os.path.join(folder, name)
+        with suppress(PermissionError):  # a key may be good for one folder only
+            return bool(
+                _places.storage().kind(path) if _places.is_url(path) else os.path.lexists(path)
+            )
+        return False
 
     if holds(WORK_FOLDER) and not holds(MANIFEST):
         raise LayoutError(
@@ -226,8 +274,10 @@ def _refuse_unfinished(folder: str) -> None:
         )
 
 
-def _refuse_unfinished_above(folder: str) -> None:
-    folder, previous = os.path.realpath(folder), None
-    while folder != previous:
-        _refuse_unfinished(folder)
+def _upwards(folder: str) -> Iterator[str]:
+    """A folder and all above it."""
+    is_url = _places.is_url(folder)
+    folder, previous = folder.rstrip("/") if is_url else os.path.realpath(folder), None
+    while folder != previous and _places.is_url(folder) == is_url:
+        yield folder
         folder, previous = os.path.dirname(folder), folder

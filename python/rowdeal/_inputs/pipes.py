@@ -7,6 +7,7 @@ import stat
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _places
 from rowdeal._engine.runner import Step
 from rowdeal._inputs.names import STDIN
 from rowdeal._inputs.stored import Stored
@@ -23,6 +24,8 @@ def label(path: str) -> str:
 
 def as_file(path: str) -> str | None:
     """The path at which an input can be read twice, or None for a pipe."""
+    if _places.is_url(path):
+        return path
     if path != STDIN:
         return path if stat.S_ISREG(os.stat(path).st_mode) else None
     is_whole_file = stat.S_ISREG(os.fstat(0).st_mode) and os.lseek(0, 0, os.SEEK_CUR) == 0

@@ -6,11 +6,13 @@ import os
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _places
 from rowdeal._errors import Error, LayoutError
 from rowdeal._inputs import pipes
 from rowdeal._inputs.columns import Inspector, Known
 from rowdeal._inputs.discovery import Found, FoundColumn, discover
 from rowdeal._inputs.files import list_files
+from rowdeal._inputs.names import STDIN
 from rowdeal._inputs.options import FormatRules
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._inputs.stored import Stored
@@ -46,6 +48,7 @@ class Input:
         self._files = {path: pipes.as_file(path) for path in self.paths}
         self.stamps = Stamps(file for file in self._files.values() if file)
         self.has_pipes = None in self._files.values()
+        self.has_urls = any(map(_places.is_url, self.paths))
         folders = {os.path.dirname(path) for path in self.stamps.stats}
         if folder and (found or manifests.read_if_any(folder)):
             folders = {folder}
@@ -56,6 +59,8 @@ class Input:
         self, runner: Runner, scratch: Destination, specs: Mapping[str, str] | None = None
     ) -> list[Column]:
         """Drains the pipes, and reads the head of every file. `specs` are formats by column."""
+        if runner.budget.workers and (self.has_pipes or STDIN in self.paths):
+            raise ValueError("the workers of a cluster cannot read a pipe; save it to a file")
         stored = pipes.drain(
             runner, scratch, [path for path in self.paths if not self._files[path]]
         )
@@ -72,7 +77,8 @@ class Input:
         try:
             yield
         except (Error, OSError) as error:
-            self.stamps.check()
+            if isinstance(error, Error | FileNotFoundError) or not self.has_urls:
+                self.stamps.check()
             for path, label in self.labels.items() if isinstance(error, Error) else ():
                 error.args = (str(error).replace(path, label),)
             raise
@@ -103,8 +109,9 @@ def recorded_columns(folder: str, manifest: Manifest) -> Found:
     top = os.path.join(folder, split or "")
     for record in manifest.columns:
         paths = tuple(os.path.join(folder, part.path) for part in record.parts)
-        if missing := next((path for path in paths if not os.path.isfile(path)), None):
-            raise LayoutError(f"part {missing} is missing, although the manifest lists it")
+        for path, is_there in zip(paths, _places.each(_places.is_file, paths), strict=True):
+            if not is_there:
+                raise LayoutError(f"part {path} is missing, although the manifest lists it")
         # New output names mirror those within one split.
         first = paths[: len(part_rows)]
         (named,) = discover(first, concat=True, allow_gaps=True).columns
@@ -118,9 +125,12 @@ def recorded_columns(folder: str, manifest: Manifest) -> Found:
 
 def _only_folder(src: Source) -> str | None:
     paths = src if isinstance(src, list | tuple) else [src]
-    if len(paths) == 1 and isinstance(paths[0], str | os.PathLike) and os.path.isdir(paths[0]):
-        return os.fspath(paths[0])
-    return None
+    path = (
+        _places.checked(paths[0])
+        if len(paths) == 1 and isinstance(paths[0], str | os.PathLike)
+        else ""
+    )
+    return path if _places.is_folder(path) else None
 
 
 def _as_recorded(folder: str, joins_splits: bool) -> Found | None:

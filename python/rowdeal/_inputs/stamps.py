@@ -2,26 +2,32 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import filterfalse
 
+from rowdeal import _places
 from rowdeal._errors import InputChangedError
+from rowdeal._places import ObjectStat
 
 
 class Stamps:
     """The identity, size and change times of some files, as they were when this was made."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.stats: dict[str, os.stat_result] = {}
+        self.stats: dict[str, os.stat_result | ObjectStat] = {}
         self._by_inode: dict[tuple[int, int], str] = {}
         self.add(paths)
 
     def add(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            stat = self.stats[path] = os.stat(path)
-            self._by_inode[stat.st_dev, stat.st_ino] = path
+        paths = list(paths)
+        for path, stat in zip(paths, _places.each(_places.stat, paths), strict=True):
+            self.stats[path] = stat
+            if isinstance(stat, os.stat_result):
+                self._by_inode[stat.st_dev, stat.st_ino] = path
 
-    def fingerprint(self) -> list[tuple[str, tuple[int, ...]]]:
+    def fingerprint(self) -> list[tuple[str, tuple[int | str, ...]]]:
         """Equal for the same, unchanged files, also after their disk was mounted anew."""
-        return [(os.path.abspath(path), _stamp(stat)) for path, stat in self.stats.items()]
+        return [(_places.absolute(path), _stamp(stat)) for path, stat in self.stats.items()]
 
     def find(self, stat: os.stat_result) -> str | None:
         """The input that is this very file, under whatever name."""
@@ -29,17 +35,23 @@ class Stamps:
 
     def find_below(self, folder: str) -> str | None:
         """An input that lies in `folder`, a real path, or is a link that does."""
-        for path in self.stats:
+        for path in filterfalse(_places.is_url, self.stats):
             places = os.path.realpath(path), os.path.realpath(os.path.dirname(path)) + "/"
             if any(place.startswith(os.path.join(folder, "")) for place in places):
                 return path
         return None
 
     def check(self) -> None:
-        for path, before in self.stats.items():
-            if not os.path.exists(path) or _stamp(os.stat(path)) != _stamp(before):
-                raise InputChangedError(f"{path} changed while it was being read") from None
+        list(_places.each(self._check, list(self.stats)))
+
+    def _check(self, path: str) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if _stamp(_places.stat(path)) == _stamp(self.stats[path]):
+                return
+        raise InputChangedError(f"{path} changed while it was being read") from None
 
 
-def _stamp(stat: os.stat_result) -> tuple[int, ...]:
+def _stamp(stat: os.stat_result | ObjectStat) -> tuple[int | str, ...]:
+    if isinstance(stat, ObjectStat):
+        return tuple(stat)
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

@@ -6,8 +6,8 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from rowdeal._errors import BudgetError, FormatError, WindowError
-from rowdeal._formats import binary_kind
-from rowdeal._formats.base import FIRST_HEAD_BYTES, Head
+from rowdeal._formats import binary_kind, tables
+from rowdeal._formats.base import FIRST_HEAD_BYTES, Head, Inspected
 from rowdeal._inputs.names import split_codec
 from rowdeal._numbers import GiB, MiB, memory_option, show_size
 
@@ -19,8 +19,17 @@ CODEC_NAMES = {"gz": "gzip", "zst": "zstd", "xz": "xz", "bz2": "bzip2"}
 
 # Enough for `zstd -19`, `xz -6` and `bzip2 -9`.
 _USUAL_WINDOW = 8 * MiB
+_USUAL_TABLE_WINDOW = 32 * MiB
 _LARGEST_WINDOW = 2 * GiB
 _BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
+
+
+class Group(NamedTuple):
+    """A row group or record batch. The last two are estimates."""
+
+    stored_bytes: int
+    decoded_bytes: int
+    memory: int
 
 
 class Stored(NamedTuple):
@@ -29,15 +38,31 @@ class Stored(NamedTuple):
     size: int
     codec: str | None = None
     window: int = 0  # the memory that its decoder may take
+    container: str | None = None  # of a Parquet or Arrow file
+    groups: tuple[Group, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.codec or self.container)
 
     def piece(self, start: int, stop: int | None = None) -> Piece:
         return {
             "path": os.fsencode(self.path),
             "codec": self.codec,
             "window": self.window,
+            "groups": None,
             "start": start,
             "stop": self.size if stop is None else stop,
         }
+
+    def piece_of_groups(self, first: int, end: int) -> Piece:
+        size = sum(group.stored_bytes for group in self.groups[first:end])
+        groups = {"container": self.container, "range": (first, end)}
+        return {**self.piece(0, min(size, self.size)), "groups": groups}
+
+    def whole(self, start: int) -> Piece:
+        """All the rows, which start at `start`."""
+        return self.piece_of_groups(0, len(self.groups)) if self.container else self.piece(start)
 
     def read(self, worker: Worker, start: int, limit: int) -> bytes:
         return self.read_widening(worker, start, limit)[1]
@@ -55,8 +80,13 @@ class Stored(NamedTuple):
         return self._replace(window=2 * self.window)
 
     def check_window(self, memory: int, *, exact: bool = True) -> None:
-        if self.window > max(memory, _USUAL_WINDOW):
-            about = "" if exact else "at least "
+        about = "" if exact else "at least "
+        if self.container and self.window > max(memory, _USUAL_TABLE_WINDOW):
+            raise BudgetError(
+                f"{self.name} has pages or batches that are decoded {show_size(self.window)} at a "
+                f"time, so reading it needs {about}{memory_option(self.window)}"
+            )
+        if self.codec and self.window > max(memory, _USUAL_WINDOW):
             raise BudgetError(
                 f"{self.name} was compressed with a window of {about}{show_size(self.window)}, "
                 f"so reading it needs {about}{memory_option(self.window)}"
@@ -79,6 +109,18 @@ def open_head(worker: Worker, file: Stored, *, sniff: bool = True) -> tuple[Stor
             if named or not binary_kind(file.name):
                 raise
     return file, Head(file.name, lambda limit: file.read(worker, 0, limit), data)
+
+
+def open_table(worker: Worker, file: Stored, head: Head, spec: str) -> tuple[Stored, Inspected]:
+    """The file with its groups, which its footer tells, and its format."""
+    if file.codec:
+        head.refuse(f"{spec.capitalize()} is not read through {CODEC_NAMES[file.codec]}; unpack it")
+    container = tables.container(head, spec)
+    found = worker.run({"task": "inspect", "path": os.fsencode(file.path), "container": container})
+    groups = tuple(Group(**group) for group in found["groups"])
+    window = max([MiB, *(group.memory for group in groups)])
+    file = file._replace(container=container, groups=groups, window=window)
+    return file, Inspected(tables.Table(spec, found), 0, found["rows"])
 
 
 def _codec_by_magic(data: bytes) -> str | None:

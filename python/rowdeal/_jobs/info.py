@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
+from rowdeal import _places
 from rowdeal._engine import counting, disk
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.plan import Plan
@@ -36,14 +36,19 @@ def info(
     runner = runner_of(options)
     source = Input(src, input_options(options, JobOptions), "rowdeal info", joins_splits=True)
     scratch = Destination(checked_tmp_dir(options.get("tmp_dir")))
-    with closing(runner.report), scratch, source.explaining_errors():
+    with scratch, runner.started(scratch), source.explaining_errors():
         columns = source.open(runner, scratch)
         encodings = layout.folder_encodings(columns)
         measured = counting.measure(runner, columns, scratch.journal, keep_beside=None)
     rows = aligned_rows(measured)
     cutting = operation.cut(layout, rows, any(column.found.in_parts for column in columns))
     plans = [
-        Plan(each, folder_target(each.column, encoding, cutting), runner.budget)
+        Plan(
+            each,
+            folder_target(each.column, encoding, cutting),
+            runner.budget,
+            spills_to_url=_places.is_url(scratch.scratch_parent),
+        )
         for each, encoding in zip(measured, encodings, strict=True)
     ]
     recorded = source.manifests if source.recorded() else {}

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import time
 import zlib
-from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rowdeal import _core
+from rowdeal import _core, _places
 from rowdeal._engine import counting, moving, rewriting
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.digesting import digest_text
 from rowdeal._engine.plan import Plan, least_writing_memory
 from rowdeal._errors import LayoutError
+from rowdeal._formats import Table
 from rowdeal._inputs.source import Input
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
 from rowdeal._numbers import plural, show_size
@@ -77,7 +77,7 @@ class Job:
     ) -> None:
         self._started = time.monotonic()
         self.operation, self.options = operation, options
-        self.out = None if out is None or os.fsdecode(out) == "-" else os.fsdecode(out)
+        self.out = None if out is None or os.fsdecode(out) == "-" else _places.checked(out)
         if self.out == "":
             raise ValueError("the output's name is empty")
         self.layout = layout_of(options)
@@ -101,15 +101,15 @@ class Job:
 
     def run(self) -> Result:
         with (
-            closing(self.report),
             self._destination() as self.destination,
+            self.runner.started(self.destination),
             self.input.explaining_errors(),
         ):
             resumable = self.operation.is_resumable and not self.input.has_pipes
             if self.destination.open(self._identity, resumable=resumable):
                 assert self.out, "only a folder is published in steps"
                 return self._finish(manifests.read(self.out))
-            self.runner.on_tick = self.destination.journal.tick
+            self.runner.on_tick = self.destination.tick
             if self.destination.journal.is_resumed:
                 self.report.say("Resuming an earlier run")
             manifest = self._write()
@@ -127,14 +127,21 @@ class Job:
                 raise ValueError(
                     "this output takes several files, so it needs a folder: give -o OUT"
                 )
+            if self.runner.budget.workers:
+                raise ValueError("the workers of a cluster cannot write to a pipe: give -o OUT")
             stream = Stream(out, self._tmp_dir)
             if name := self.input.stamps.find(os.fstat(stream.descriptor)):
                 with stream:
                     raise LayoutError(f"the output would be written to {name}, which is an input")
             return stream
-        is_folder = bool(is_many or not found.one_file or out.endswith("/") or os.path.isdir(out))
+        is_folder = bool(
+            is_many or not found.one_file or out.endswith("/") or _places.is_folder(out)
+        )
         overwrite = bool(options.get("overwrite"))
-        return Staging(
+        kind: Callable[..., Destination] = Staging
+        if _places.is_url(out):
+            from rowdeal._output.bucket import Bucket as kind
+        return kind(
             out,
             is_folder=is_folder,
             overwrite=overwrite,
@@ -174,9 +181,12 @@ class Job:
             ]
         else:
             targets = [layouts.file_target(columns[0], encodings[0], cutting, self.out)]
-        plans = [Plan(*pair, runner.budget) for pair in zip(measured, targets, strict=True)]
+        plan = partial(
+            Plan, budget=runner.budget, spills_to_url=_places.is_url(destination.scratch_parent)
+        )
+        plans = list(map(plan, measured, targets))
         if self.options.get("row_numbers"):
-            plans.append(Plan(None, layouts.row_numbers_target(cutting, targets), runner.budget))
+            plans.append(plan(None, layouts.row_numbers_target(cutting, targets)))
         before_scatter = partial(self.operation.before_scatter, self)
         written = moving.move(runner, destination, plans, order, before_scatter)
         return Manifest(
@@ -213,7 +223,7 @@ def _is_stream(out: str) -> bool:
 
 
 def _record(target: Target, written: list[Written]) -> ColumnRecord:
-    codec, parts = target.encoding["codec"] if target.encoding else None, []
+    codec, parts = layouts.file_codec(target.encoding), []
     for part, (size, digest) in zip(target.parts, written, strict=True):
         header = target.format.header(part.rows)
         parts.append(
@@ -223,7 +233,7 @@ def _record(target: Target, written: list[Written]) -> ColumnRecord:
                 part.rows,
                 size,
                 len(header),
-                zlib.crc32(header),
+                zlib.crc32(target.format.names if isinstance(target.format, Table) else header),
                 digest_text(digest),
             )
         )

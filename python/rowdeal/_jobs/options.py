@@ -7,6 +7,7 @@ import os
 import stat
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _places
 from rowdeal._engine.budget import Budget
 from rowdeal._engine.runner import Runner
 from rowdeal._inputs.options import InputOptions
@@ -24,6 +25,8 @@ class RunOptions(InputOptions, total=False):
     threads: int | None
     tmp_dir: Path | None
     quiet: bool
+    executor: Any
+    cluster: str | None
 
 
 class JobOptions(RunOptions, total=False):
@@ -38,8 +41,18 @@ class JobOptions(RunOptions, total=False):
 
 
 def runner_of(options: RunOptions) -> Runner:
-    budget = Budget.of(options.get("memory"), options.get("threads"))
-    return Runner(budget, Report(quiet=options.get("quiet", True)))
+    memory, threads = options.get("memory"), options.get("threads")
+    executor, address = options.get("executor"), options.get("cluster")
+    report = Report(quiet=options.get("quiet", True))
+    if executor is None and address is None:
+        return Runner(Budget.of(memory, threads), report)
+    if executor is not None and address is not None:
+        raise ValueError("give executor or cluster, not both")
+    from rowdeal._engine.cluster import ClusterRunner
+
+    budget = Budget.of(memory, 1 if threads is None else threads)
+    executor = address if executor is None else executor
+    return ClusterRunner(budget, report, executor, has_memory=memory is not None)
 
 
 def layout_of(options: JobOptions) -> Layout:
@@ -58,6 +71,9 @@ def input_options(options: Any, allowed: type) -> InputOptions:
 
 
 def checked_tmp_dir(tmp_dir: Path | None) -> str | None:
-    if tmp_dir is not None and not stat.S_ISDIR(os.stat(tmp_dir).st_mode):
-        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(tmp_dir))
-    return None if tmp_dir is None else os.path.abspath(tmp_dir)
+    if tmp_dir is None:
+        return None
+    folder = _places.checked(tmp_dir)
+    if not _places.is_url(folder) and not stat.S_ISDIR(os.stat(folder).st_mode):
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), folder)
+    return _places.absolute(folder)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from rowdeal import _places
 from rowdeal._engine import rewriting
 from rowdeal._errors import AlignmentError, FormatError
-from rowdeal._formats import Matrix
+from rowdeal._formats import Matrix, Text
 from rowdeal._inputs.names import STDIN, format_suffix
 from rowdeal._inputs.source import Input
 
@@ -42,6 +43,8 @@ class RowFile:
         (column,) = self._input.open(runner, scratch, {"rows": "lines"} if is_csv else None)
         format, (part,) = column.format, column.parts
         if not isinstance(format, Matrix):
+            if not isinstance(format, Text):
+                raise FormatError(f"{self._name} holds {format.description}; give .npy or text")
             part.file.check_window(runner.budget.memory)
             task = {
                 "task": "parse_rows",
@@ -100,7 +103,7 @@ class RowArray:
 def _read_blocks(path: str, start: int, dtype: Any) -> Iterator[NDArray[Any]]:
     import numpy as np
 
-    with open(path, "rb") as file:
+    with _places.open_binary(path, "rb") as file:
         file.seek(start)
         while data := file.read(BLOCK_ROWS * dtype.itemsize):
             yield np.frombuffer(data, dtype)
@@ -110,7 +113,7 @@ def _write_blocks(
     origin: RowFile | RowArray, blocks: Iterable[NDArray[Any]], path: str
 ) -> tuple[int, int]:
     count = largest = 0
-    with open(path, "wb") as file:
+    with _places.open_binary(path, "wb") as file:
         for block in blocks:
             if block.min() < 0:
                 origin.refuse(f"row {block.min()} is negative")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Unpack
 
+from rowdeal import _places
 from rowdeal._errors import AlignmentError, LayoutError
 from rowdeal._inputs.names import MANIFEST
 from rowdeal._jobs.job import Job, Operation, Result
@@ -59,7 +60,7 @@ def shuffle(
         raise ValueError(
             "--like sets the seed, sample, splits and shards; give none of those with it"
         )
-    return Job(_ShuffleLike(os.fspath(like)), src, out, options).run()
+    return Job(_ShuffleLike(_places.checked(like)), src, out, options).run()
 
 
 class Shuffle(Operation):
@@ -123,7 +124,7 @@ def shuffle_order(rows: int, seed: int | None, positions: tuple[int, int]) -> Or
 
 
 def earlier_shuffle(folder: str) -> Manifest:
-    if os.path.isfile(folder):
+    if _places.is_file(folder):
         raise LayoutError(
             f"{folder} is a single file, which has no manifest; give its --seed instead"
         )

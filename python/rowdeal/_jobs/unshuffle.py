@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Unpack
 
+from rowdeal import _places
 from rowdeal._errors import AlignmentError, LayoutError
 from rowdeal._inputs.names import MANIFEST
 from rowdeal._jobs.job import Job, Operation, Result
@@ -39,7 +40,7 @@ def unshuffle(
     """
     if seed is not None and like is not None:
         raise ValueError("give --seed or --like, not both")
-    operation = _Unshuffle(seed, None if like is None else os.fspath(like))
+    operation = _Unshuffle(seed, None if like is None else _places.checked(like))
     job = Job(operation, src, out, options)
     operation.find_seed(job.input)
     return job.run()

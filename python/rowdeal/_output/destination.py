@@ -9,7 +9,9 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from rowdeal import _places
 from rowdeal._numbers import show_size
+from rowdeal._output import durable
 from rowdeal._output.journal import Journal
 from rowdeal._output.workspace import Workspace, temporary_workspace
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
     from rowdeal._engine.tasks import Task
 
+SCRATCH_PREFIX = "rowdeal-scratch-"
 _OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -33,6 +36,7 @@ class Destination:
         self.scratch_parent = tmp_dir or os.environ.get("TMPDIR") or "/var/tmp"
         self.journal = Journal()
         self._temporary: Workspace | None = None
+        self._temporary_url: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -45,12 +49,21 @@ class Destination:
     def close(self, error: BaseException | None) -> None:
         if self._temporary:
             self._temporary.remove()
+        if self._temporary_url:
+            remove_scratch(self._temporary_url)
+
+    def tick(self) -> None:
+        """Is called often while tasks run."""
+        self.journal.tick()
 
     def open(self, identity: Callable[[], str], *, resumable: bool) -> bool:
         """Takes over what an earlier run left. True if that completed this very job."""
         return False
 
     def scratch(self) -> str:
+        if _places.is_url(self.scratch_parent):
+            self._temporary_url = self._temporary_url or new_scratch(self.scratch_parent)
+            return self._temporary_url
         self._temporary = self._temporary or temporary_workspace(self.scratch_parent)
         return self._temporary.path
 
@@ -94,3 +107,13 @@ class Stream(Destination):
 
     def sink(self, part: str) -> Task:
         return {"path": os.fsencode(self.name), "descriptor": self.descriptor}
+
+
+def new_scratch(parent: str) -> str:
+    return os.path.join(parent, SCRATCH_PREFIX + os.urandom(8).hex())
+
+
+def remove_scratch(folder: str) -> None:
+    """Links and records lead here, so only a name that `new_scratch` gave is removed."""
+    if os.path.basename(folder).startswith(SCRATCH_PREFIX):
+        (_places.storage() if _places.is_url(folder) else durable).remove_tree(folder)

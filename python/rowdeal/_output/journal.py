@@ -13,7 +13,6 @@ from typing import Any
 from rowdeal._output import durable
 
 FIRST_WRITE_SECONDS = 1.0
-INTERVAL_SECONDS = 0.25
 # After Ctrl-C or a full disk, less work than this is cleared away rather than kept.
 WORTH_KEEPING_SECONDS = 10.0
 
@@ -25,6 +24,8 @@ class Journal:
     `sync_folders` makes the names of finished files durable before a line refers to them.
     """
 
+    interval_seconds = 0.25
+
     def __init__(
         self,
         path: str | None = None,
@@ -32,7 +33,7 @@ class Journal:
         sync_folders: Callable[[], None] = lambda: None,
     ) -> None:
         self._path, self._identity, self._sync_folders = path, identity, sync_folders
-        self._earlier = _read(path, identity) if path and os.path.exists(path) else {}
+        self._earlier = _results(self._read_lines(path), identity) if path else {}
         self._pending: dict[str, Any] = {}
         self._started = time.monotonic()
         self._due = self._started + FIRST_WRITE_SECONDS
@@ -70,18 +71,26 @@ class Journal:
         self._sync_folders()
         # Set first: an interrupted write may have reached the disk, and then `commit` must write.
         self.is_on_disk = True
-        # The line end goes first, so that a torn line never runs into the next.
-        durable.write_file(self._path, "\n" + json.dumps(self._pending), "a")
+        self._append_line(self._path, json.dumps(self._pending))
         self._pending = {}
-        self._due = time.monotonic() + INTERVAL_SECONDS
+        self._due = time.monotonic() + self.interval_seconds
+
+    def _read_lines(self, path: str) -> list[bytes]:
+        if not os.path.exists(path):
+            return []
+        with open(path, "rb") as file:
+            return file.readlines()
+
+    def _append_line(self, path: str, line: str) -> None:
+        # The line end goes first, so that a torn line never runs into the next.
+        durable.write_file(path, "\n" + line, "a")
 
 
-def _read(path: str, identity: Callable[[], str]) -> dict[str, Any]:
+def _results(lines: list[bytes], identity: Callable[[], str]) -> dict[str, Any]:
     results: dict[str, Any] = {}
-    with open(path, "rb") as file:
-        for line in file:
-            try:
-                results |= json.loads(line)
-            except (ValueError, TypeError):
-                continue
-    return results if results.get("job") == identity() else {}
+    for line in lines:
+        try:
+            results |= json.loads(line)
+        except (ValueError, TypeError):
+            continue
+    return results if results and results.get("job") == identity() else {}

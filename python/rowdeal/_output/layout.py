@@ -6,9 +6,11 @@ import os
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from rowdeal._engine.budget import SMALLEST_GROUP
 from rowdeal._errors import LayoutError
-from rowdeal._formats import binary_kind
+from rowdeal._formats import Table, Text, binary_kind
 from rowdeal._formats.raw import Raw
+from rowdeal._formats.tables import spec_by_name
 from rowdeal._inputs.names import numbered, split_codec
 from rowdeal._numbers import at_least, ceil_div, even_bounds
 from rowdeal._output.manifest import Split
@@ -25,6 +27,7 @@ ROW_NUMBERS = "row_numbers.npy"
 
 # The default level and the highest. On prose, libdeflate's 3 is within 5% of the size of `gzip -6`.
 _LEVELS = {"gz": (3, 12), "zst": (3, 22)}
+_TABLE_LEVELS = {"gz": (3, 9), "zst": (3, 22), "brotli": (3, 11)}
 
 
 class OutputPart(NamedTuple):
@@ -103,43 +106,72 @@ class Layout:
             mirrored = column.codec or split_codec(column.found.whole_name)[1]
             is_spared = has_text and column.format.width is not None and not column.codec
             codecs.append(mirrored if is_spared or not self.compress else self.compress)
-        return self._encodings(codecs)
+        return self._encodings(columns, codecs)
 
     def file_encoding(self, column: Column, out: str | None) -> Encoding | None:
         """A file is compressed as its name says, and a stream only on request."""
         named = split_codec(out)[1] if out else None
+        table = column.format.spec if isinstance(column.format, Table) else None
+        if table and named:
+            raise ValueError(f"{table.capitalize()} is compressed inside the file; rename {out}")
         if named not in (None, *_LEVELS):
             raise ValueError(f"rowdeal reads {named} but writes only .gz and .zst; rename {out}")
         if named and self.compress not in (None, named):
             raise ValueError(f"--compress {self.compress} contradicts the name {out}")
-        kind = binary_kind(out) if out else None
-        is_raw = isinstance(column.format, Raw) or column.format.width is None
+        kind = out and (binary_kind(out) or spec_by_name(out))
+        is_raw = isinstance(column.format, Raw | Text)
         if kind and kind != ("raw" if is_raw else column.format.spec):
             description = column.format.description
             raise ValueError(f"{out} would hold {description}: formats are never converted")
-        return self._encodings([named or self.compress])[0]
+        return self._encodings([column], [named or self.compress])[0]
 
-    def _encodings(self, codecs: list[str | None]) -> list[Encoding | None]:
-        encodings = [self._encoding(codec) for codec in codecs]
-        if self.level is not None and not any(encodings):
-            raise ValueError("--level has no effect, since no output is compressed")
+    def _encodings(self, columns: list[Column], codecs: list[str | None]) -> list[Encoding | None]:
+        encodings = [
+            self._table_encoding(column.format)
+            if isinstance(column.format, Table)
+            else self._encoding(codec)
+            for column, codec in zip(columns, codecs, strict=True)
+        ]
+        if self.level is not None and not any(each and each["level"] for each in encodings):
+            raise ValueError("--level has no effect, since no output is compressed in levels")
         return encodings
 
     def _encoding(self, codec: str | None) -> Encoding | None:
         if codec in (None, "none"):
             return None
         codec = "zst" if codec == "zst" else "gz"
-        default, highest = _LEVELS[codec]
+        return {"codec": codec, "level": self._level(codec, _LEVELS), "threads": 1}
+
+    def _table_encoding(self, table: Table) -> Encoding:
+        compression = self.compress or table.compression
+        if (table.spec, compression) == ("arrow", "gz"):
+            raise ValueError("Arrow files have no gzip; give --compress zst")
+        return {
+            "codec": "table",
+            "template": table.template,
+            "compression": compression,
+            "level": self._level(compression, _TABLE_LEVELS) if compression in _TABLE_LEVELS else 0,
+            "group_bytes": SMALLEST_GROUP,
+            "threads": 1,
+        }
+
+    def _level(self, codec: str, levels: dict[str, tuple[int, int]]) -> int:
+        default, highest = levels[codec]
         if (self.level or default) > highest:
             raise ValueError(f"the highest level of {codec} is {highest}, not {self.level}")
-        return {"codec": codec, "level": self.level or default, "threads": 1}
+        return self.level or default
 
     def __repr__(self) -> str:
         return f"Layout({vars(self)})"
 
 
+def file_codec(encoding: Encoding | None) -> str | None:
+    """The codec around a whole file. A table has its own inside."""
+    return encoding["codec"] if encoding and encoding["codec"] in _LEVELS else None
+
+
 def folder_target(column: Column, encoding: Encoding | None, cutting: Cutting) -> Target:
-    codec, found = encoding and encoding["codec"], column.found
+    codec, found = file_codec(encoding), column.found
 
     def renamed(name: str) -> str:
         stem, named = split_codec(name)

@@ -7,6 +7,7 @@ import os
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from rowdeal import _places
 from rowdeal._errors import FormatError
 from rowdeal._formats import check_spec
 from rowdeal._inputs.names import MANIFEST
@@ -88,8 +89,7 @@ class Manifest(NamedTuple):
 
 def read(folder: str) -> Manifest:
     path = os.path.join(folder, MANIFEST)
-    with open(path, "rb") as file:
-        text = file.read()
+    text = _places.read_bytes(path)
     try:
         fields = json.loads(text)
         version = _typed(fields["version"], int)
@@ -106,7 +106,7 @@ def read(folder: str) -> Manifest:
 
 
 def read_if_any(folder: str) -> Manifest | None:
-    return read(folder) if os.path.isfile(os.path.join(folder, MANIFEST)) else None
+    return read(folder) if _places.is_file(os.path.join(folder, MANIFEST)) else None
 
 
 def listed_files(folder: str) -> list[str]:

@@ -12,10 +12,11 @@ import stat
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from rowdeal import _places
 from rowdeal._errors import BudgetError, Error, LayoutError
 from rowdeal._inputs.names import WORK_FOLDER
 from rowdeal._output import durable, merging
-from rowdeal._output.destination import Destination
+from rowdeal._output.destination import Destination, new_scratch, remove_scratch
 from rowdeal._output.journal import Journal
 from rowdeal._output.workspace import Workspace
 
@@ -31,7 +32,6 @@ _JOURNAL = "journal"
 _COMPLETE = "complete"  # the tree has had all its files, so an empty tree has been published
 _INTENT = "publishing.json"
 
-_EXTERNAL_SCRATCH_PREFIX = "rowdeal-scratch-"
 _LONGEST_NAME = 255
 
 
@@ -80,7 +80,8 @@ class Staging(Destination):
         self.journal = Journal(journal, self._identity, self._sync_folders)
         self._is_open = True
         if self.journal.is_resumed:
-            self._remove_drafts()
+            _remove_drafts(self._tree)
+            _remove_drafts(self._work.join(_SCRATCH, ""))
         else:
             _clear(self._work)
         return False
@@ -104,10 +105,10 @@ class Staging(Destination):
         """The spill's folder. Under `--tmp-dir`, a link in the workspace leads to it."""
         link = self._work.join(_SCRATCH)
         if self._tmp_dir and not os.path.lexists(link):
-            name = _EXTERNAL_SCRATCH_PREFIX + os.urandom(8).hex()
-            os.symlink(os.path.join(os.path.abspath(self._tmp_dir), name), link)
-        folder = os.path.realpath(link)
-        os.makedirs(folder, 0o700, exist_ok=True)
+            os.symlink(new_scratch(self._tmp_dir), link)
+        folder = _scratch_of(self._work)
+        if not _places.is_url(folder):
+            os.makedirs(folder, 0o700, exist_ok=True)
         return folder
 
     def staged(self, part: str) -> str:
@@ -122,6 +123,8 @@ class Staging(Destination):
         self._parts, self._folders = parts, folders
 
     def publish(self, manifests: dict[str, str]) -> None:
+        if self.is_folder:
+            _remove_drafts(self._tree)  # of workers that died
         for path, text in manifests.items():
             durable.write_file(self.staged(path), text)
         for folder in self._folders if self.is_folder else ():
@@ -170,12 +173,6 @@ class Staging(Destination):
             return isinstance(error, BudgetError) and self.journal.is_resumed
         return self.journal.is_worth_keeping
 
-    def _remove_drafts(self) -> None:
-        """The core hides every file that a task has not finished with."""
-        for path in _files_below(self._tree) + _files_below(self._work.join(_SCRATCH, "")):
-            if os.path.basename(path).startswith("."):
-                durable.remove_file(path)
-
     def _sync_folders(self) -> None:
         for folder in (*self._folders, self._work.join(_SCRATCH), self._work.path):
             if os.path.exists(folder):
@@ -192,14 +189,24 @@ def _files_below(top: str) -> list[str]:
     return [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
 
 
+def _remove_drafts(top: str) -> None:
+    """The core hides every file that a task has not finished with."""
+    for path in _files_below(top):
+        if os.path.basename(path).startswith("."):
+            durable.remove_file(path)
+
+
+def _scratch_of(work: Workspace) -> str:
+    link = work.join(_SCRATCH)
+    return os.readlink(link) if os.path.islink(link) else link
+
+
 def _clear(work: Workspace) -> None:
     if os.path.exists(work.join(_JOURNAL)):
         # First of all, or it could outlast its files and vouch for those of another job.
         os.unlink(work.join(_JOURNAL))
         durable.sync_folder(work.path)
-    scratch = os.path.realpath(work.join(_SCRATCH))
-    if os.path.basename(scratch).startswith(_EXTERNAL_SCRATCH_PREFIX):
-        durable.remove_tree(scratch)
+    remove_scratch(_scratch_of(work))
     work.clear()
 
 

@@ -40,6 +40,10 @@ class Column:
     def read(self, rows: Rows) -> Any:
         raise NotImplementedError
 
+    def read_as_bytes(self, rows: Rows) -> list[bytes]:
+        """What hashes are taken of."""
+        return each_as_bytes(self.read(rows))
+
     def read_batches(
         self, rows: Rows, bounds: list[int], allocate: Callable[[int], Memory]
     ) -> list[Any]:
@@ -86,6 +90,23 @@ class Fixed(Column):
             np.ndarray((count, *self.shape), self.dtype, out)
             for count, out in zip(counts, outs, strict=True)
         ]
+
+
+def each_as_bytes(values: Any) -> list[bytes]:
+    if isinstance(values, list):
+        return [
+            row.encode(errors="surrogatepass") if isinstance(row, str) else row for row in values
+        ]
+    return [row.tobytes() for row in as_bytes(values).reshape(len(values), -1)]
+
+
+def is_table(values: Any) -> bool:
+    return hasattr(values, "to_pylist")
+
+
+def by_row(values: Any) -> Any:
+    """What a column read, as a sequence of rows. Those of a table are dicts."""
+    return values.to_pylist() if is_table(values) else values
 
 
 def as_bytes(array: NDArray[Any]) -> Memory:

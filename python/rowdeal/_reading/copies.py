@@ -84,7 +84,7 @@ class Files:
 
     def _is_copied(self, number: int) -> bool:
         part = self.column.parts[number]
-        return bool(part.file.codec or part.column_major)
+        return not part.file.is_plain or part.column_major
 
     def _places(self, folder: Path | str, at: int, number: int) -> dict[str, bytes | None]:
         """Where the cache has the rows and the index of a piece, as far as it needs them."""

@@ -13,7 +13,7 @@ from rowdeal._errors import AlignmentError
 from rowdeal._numbers import plural
 from rowdeal._permutation import Permutation
 from rowdeal._reading.arrays import column_of
-from rowdeal._reading.columns import Batch, Memory, Rows, as_bytes
+from rowdeal._reading.columns import Batch, Memory, Rows, by_row
 from rowdeal._rows import checked_rows
 
 if TYPE_CHECKING:
@@ -61,8 +61,9 @@ class Dataset:
     """Columns with the same number of rows, which can be read in any order.
 
     `ds[i]` is a dict with the value of each column in row `i`. `ds[rows]`, for a slice or for a
-    list or array of integers, has an array for each matrix and a list for each text column.
-    Lines are bytes without their LF. What is returned is a copy.
+    list or array of integers, has an array for each matrix, a list for each text column, and a
+    `pyarrow.Table` for Parquet and Arrow. Lines are bytes without their LF.
+    What is returned is a copy.
 
     Args:
         columns: Each column's name, and an array or a list of str or bytes. Arrays are not copied.
@@ -121,7 +122,7 @@ class Dataset:
             raise TypeError("a dataset has one axis; give several rows as a list or an array")
         if isinstance(key, int | np.integer) or getattr(key, "ndim", None) == 0:
             batch = self._read(checked_rows([key], self._rows, from_end=True))
-            return {name: values[0] for name, values in batch.items()}
+            return {name: by_row(values)[0] for name, values in batch.items()}
         return self._read(checked_rows(key, self._rows, from_end=True))
 
     def __getitems__(self, rows: Sequence[int]) -> Sequence[dict[str, Any]]:
@@ -134,7 +135,7 @@ class Dataset:
         step = max(1, _ITERATION_BYTES // self._row_bytes)
         for start in range(0, self._rows, step):
             batch = self[start : start + step]
-            for values in zip(*batch.values(), strict=True):
+            for values in zip(*map(by_row, batch.values()), strict=True):
                 # A row that is kept must not keep its neighbours in memory.
                 own = (each.copy() if isinstance(each, np.ndarray) else each for each in values)
                 yield dict(zip(batch, own, strict=True))
@@ -188,7 +189,7 @@ class Dataset:
         for column in self._columns.values():
             digest = hashlib.sha256()
             for start in range(0, len(sample), step):
-                for row in _each_as_bytes(column.read(self._stored(sample[start : start + step]))):
+                for row in column.read_as_bytes(self._stored(sample[start : start + step])):
                     digest.update(len(row).to_bytes(8, "little") + row)
             digests.append(digest.digest())
         # Sorted, since the order of columns follows their names.
@@ -201,11 +202,3 @@ def _at(numbers: range, positions: Rows | None) -> Rows:
     positions = np.arange(len(numbers), dtype=np.int64) if positions is None else positions
     # The step of a one-row slice may not fit an int64.
     return positions * (numbers.step if len(numbers) > 1 else 1) + numbers.start
-
-
-def _each_as_bytes(values: Any) -> list[bytes]:
-    if isinstance(values, list):
-        return [
-            row.encode(errors="surrogatepass") if isinstance(row, str) else row for row in values
-        ]
-    return [row.tobytes() for row in as_bytes(values).reshape(len(values), -1)]

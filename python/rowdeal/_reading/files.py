@@ -13,7 +13,7 @@ from rowdeal._cache import Cache, CacheDir
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.budget import Budget
 from rowdeal._engine.runner import Runner
-from rowdeal._formats import Matrix
+from rowdeal._formats import Matrix, Table
 from rowdeal._inputs import columns as inputs
 from rowdeal._inputs.discovery import FoundColumn
 from rowdeal._inputs.names import PartNames
@@ -22,6 +22,7 @@ from rowdeal._inputs.stored import Stored
 from rowdeal._output.destination import Destination
 from rowdeal._reading.columns import Column, Fixed, Memory, Rows
 from rowdeal._reading.copies import Files
+from rowdeal._reading.tables import FileTable
 from rowdeal._report import Report, describe
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def open_columns(
     source = Input(src, options, "rowdeal info")
     if source.has_pipes or "-" in source.paths:
         raise ValueError("a dataset is read many times, which a pipe cannot be; save it to a file")
+    if source.has_urls:
+        raise ValueError("a dataset is read a row at a time, too slowly for a URL; copy it to disk")
     runner, cache = Runner(budget, report), Cache(cache_dir)
     with suppress(OSError):  # a matrix needs no cache, so it opens without one
         cache.tidy()
@@ -61,7 +64,7 @@ def _column(files: Files) -> Column:
     if isinstance(files.format, Matrix):
         is_bfloat = isinstance(files.format.dtype, str) and files.format.dtype == "bfloat16"
         return Bfloat16(files, files.format) if is_bfloat else FileMatrix(files, files.format)
-    return FileText(files)
+    return FileTable(files, files.format) if isinstance(files.format, Table) else FileText(files)
 
 
 class FileMatrix(Fixed):
@@ -92,7 +95,7 @@ class FileText(Column):
         self.row_bytes = files.bytes // max(files.rows, 1) + bytes.__basicsize__
 
     def read(self, rows: Rows) -> Any:
-        return self._files.reader().texts(rows)
+        return self._files.reader().texts(rows, 1)  # less the terminator
 
     def read_batches(
         self, rows: Rows, bounds: list[int], allocate: Callable[[int], Memory]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rowdeal._extras import import_extra
+from rowdeal._reading.columns import by_row, is_table
 
 if TYPE_CHECKING:
     from rowdeal._reading.columns import Batch
@@ -48,7 +49,10 @@ class Samples(UserList[dict[str, Any]]):
         if collate := sys.modules.get("torch.utils.data._utils.collate"):
             collate.default_collate_fn_map[Sample] = _collate
         samples = cls.__new__(cls)
-        if len(batch.rows):
+        if any(map(is_table, batch.values())):  # whose fields are collated one by one
+            rows = zip(*map(by_row, batch.values()), strict=True)
+            samples.data = [dict(zip(batch, row, strict=True)) for row in rows]
+        elif len(batch.rows):
             samples._batch, samples._first = batch, Sample({key: batch[key][0] for key in batch})
             samples._as_read = [*samples._first.items()]
         else:

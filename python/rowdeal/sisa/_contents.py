@@ -6,7 +6,6 @@ These digests cover every row, and are the same for an array and for its file.
 
 from __future__ import annotations
 
-from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,9 +18,9 @@ from rowdeal._inputs.source import Input
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, runner_of
 from rowdeal._numbers import MiB
 from rowdeal._output.destination import Destination
-from rowdeal._reading.columns import as_bytes
-from rowdeal._reading.dataset import _each_as_bytes
+from rowdeal._reading.columns import Rows, as_bytes, each_as_bytes
 from rowdeal._reading.files import Bfloat16
+from rowdeal._reading.tables import FileTable
 
 if TYPE_CHECKING:
     from rowdeal import Dataset
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Source
+    from rowdeal._reading.columns import Column as DatasetColumn
     from rowdeal._reading.copies import Files
 
 UNCHANGED: Order = {"kind": "identity"}
@@ -55,7 +55,7 @@ def of_dataset(data: Dataset) -> Content:
         step = min(_BLOCK_BYTES // (column.row_bytes + 1) + 1, _MOST_BLOCK_ROWS)
         for start in range(0, len(data), step):
             rows = np.arange(start, min(start + step, len(data)))
-            total += _digest(start, column.read(data._stored(rows)))
+            total += _digest(start, column, data._stored(rows))
         digests.add(digest_text(total))
     return Content(len(data), frozenset(digests))
 
@@ -63,7 +63,7 @@ def of_dataset(data: Dataset) -> Content:
 def of_input(source: Input, options: JobOptions) -> Content:
     """Reads the files through, in bounded memory and leaving nothing in the cache."""
     runner, scratch = runner_of(options), Destination(checked_tmp_dir(options.get("tmp_dir")))
-    with closing(runner.report), scratch, source.explaining_errors():
+    with scratch, runner.started(scratch), source.explaining_errors():
         content = _of_columns(runner, scratch, source.open(runner, scratch))
     source.stamps.check()
     return content
@@ -76,8 +76,8 @@ def of_moved(runner: Runner, columns: list[Measured], order: Order, rows: int) -
 
 def file_input(src: Source, options: JobOptions, command: str) -> Input:
     source = Input(src, input_options(options, JobOptions), command)
-    if source.has_pipes or "-" in source.paths:
-        raise ValueError("a container's data must be in files, not in a pipe")
+    if source.has_pipes or source.has_urls or "-" in source.paths:
+        raise ValueError("a container's data must be in local files, not in a pipe or at a URL")
     return source
 
 
@@ -93,12 +93,14 @@ def _of_columns(runner: Runner, scratch: Destination, columns: list[Column]) -> 
     return of_moved(runner, measured, UNCHANGED, aligned_rows(measured))
 
 
-def _digest(first_position: int, values: Any) -> int:
-    if not isinstance(values, np.ndarray):
-        texts = _each_as_bytes(values)
-        ends = np.cumsum([len(text) + 1 for text in texts], dtype=np.int64)
-        return _core.digest_rows(first_position, b"\n".join([*texts, b""]), ends.data)
-    if not values.nbytes:
-        return 0
-    ends = np.arange(1, len(values) + 1) * (values.nbytes // len(values))
-    return _core.digest_rows(first_position, as_bytes(values).data, ends.data)
+def _digest(first_position: int, column: DatasetColumn, rows: Rows) -> int:
+    """Of the rows' bytes as they would stand in a file."""
+    values = None if isinstance(column, FileTable) else column.read(rows)
+    if isinstance(values, np.ndarray):
+        ends = np.arange(1, len(values) + 1) * (values.nbytes // len(values))
+        data = as_bytes(values).data
+        return _core.digest_rows(first_position, data, ends.data) if values.nbytes else 0
+    end = b"" if values is None else b"\n"
+    texts = column.read_as_bytes(rows) if values is None else each_as_bytes(values)
+    ends = np.cumsum([len(text) + len(end) for text in texts], dtype=np.int64)
+    return _core.digest_rows(first_position, end.join([*texts, b""]), ends.data)

@@ -13,6 +13,7 @@ from rowdeal._inputs.names import format_suffix
 from rowdeal._jobs.job import Job
 from rowdeal._jobs.row_list import RowArray
 from rowdeal._jobs.take import Take
+from rowdeal._places import is_url
 from rowdeal.sisa._contents import UNCHANGED, Content, file_input, of_moved
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def write_blanked(
     """Both functions are called before any row is written, and may raise to stop the job."""
     if out is None or os.fsdecode(out) == "-":
         raise ValueError("the erased copy needs a file or folder: give -o OUT")
+    if any(is_url(os.fsdecode(place)) for place in (out, options.get("tmp_dir") or "")):
+        raise ValueError("an audit examines local files, so the erased copy cannot go to a URL")
     if options.get("row_numbers"):
         raise ValueError("an erased copy keeps every row's number, so row_numbers has no use")
     file_input(src, options, "rowdeal sisa erase CONTAINER")

@@ -37,9 +37,14 @@ impl Reader {
         py.detach(|| self.0.copy(rows, prefix, width.get(), outs)).map_err(to_python)
     }
 
-    fn texts<'py>(&self, py: Python<'py>, rows: PyBuffer<i64>) -> PyResult<Bound<'py, PyList>> {
+    fn texts<'py>(
+        &self,
+        py: Python<'py>,
+        rows: PyBuffer<i64>,
+        trimmed: usize,
+    ) -> PyResult<Bound<'py, PyList>> {
         let rows = rows_below(self.0.rows(), &rows)?;
-        let texts = py.detach(|| self.0.texts(rows)).map_err(to_python)?;
+        let texts = py.detach(|| self.0.texts(rows, trimmed)).map_err(to_python)?;
         PyList::new(py, texts.iter().map(|row| PyBytes::new(py, row)))
     }
 

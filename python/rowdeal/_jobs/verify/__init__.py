@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import stat
 import time
-from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
+from rowdeal import _places
 from rowdeal._errors import VerificationError
 from rowdeal._inputs.names import MANIFEST
 from rowdeal._inputs.source import Input
@@ -52,14 +50,15 @@ def verify(
     Raises:
         VerificationError: The output is not what it should be.
     """
-    started, out = time.monotonic(), os.fsdecode(out)
+    started, out = time.monotonic(), _places.checked(out)
     seed = None if seed is None else checked_seed(seed)
     n = None if n is None else at_least(0, "n", n)
     reading, runner, source = input_options(options, RunOptions), runner_of(options), None
     if against is not None or options.get("column"):
         source = Input(against, reading, f"rowdeal verify {out} --against", joins_splits=True)
-    with closing(runner.report), Destination(checked_tmp_dir(options.get("tmp_dir"))) as scratch:
-        check = _folder if stat.S_ISDIR(os.stat(out).st_mode) else _file
+    _places.stat(out)
+    with Destination(checked_tmp_dir(options.get("tmp_dir"))) as scratch, runner.started(scratch):
+        check = _folder if _places.is_folder(out) else _file
         verified = check(runner, scratch, out, source, seed, n)
     what = f"{plural(verified.rows, 'row')} in {plural(len(verified.columns), 'column')}"
     basis, seconds = "the input" if source else MANIFEST, time.monotonic() - started

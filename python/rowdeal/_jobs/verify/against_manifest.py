@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 from rowdeal._engine.digesting import Tally, digest_parts
 from rowdeal._errors import FormatError, LayoutError, VerificationError
+from rowdeal._formats import Table
 from rowdeal._inputs.columns import Inspector, Known
 from rowdeal._inputs.files import list_files
 from rowdeal._inputs.names import MANIFEST
 from rowdeal._inputs.options import FormatRules
 from rowdeal._inputs.series import shape
 from rowdeal._inputs.source import recorded_columns
+from rowdeal._inputs.stamps import Stamps
 from rowdeal._inputs.stored import Stored
 from rowdeal._numbers import plural
 from rowdeal._output import manifest as manifests
@@ -43,14 +45,14 @@ def check_folder(runner: Runner, out: str, manifest: Manifest) -> list[Column]:
     for column, record, sums in zip(columns, manifest.columns, tallies, strict=True):
         for part, recorded, tally in zip(column.parts, record.parts, sums, strict=True):
             compare(part.file.name, tally, Tally(recorded.rows, recorded.digest), MANIFEST)
-            _check_frame(runner, part.file, recorded)
+            _check_frame(runner, column, part.file, recorded)
     return columns
 
 
 def open_written(runner: Runner, found: FoundColumn, known: list[Known]) -> Column:
     """Opens files whose format is not in doubt."""
     by_path = dict(zip(found.paths, known, strict=True))
-    files = [Stored(path, path, os.path.getsize(path)) for path in found.paths]
+    files = [Stored(path, path, stat.st_size) for path, stat in Stamps(found.paths).stats.items()]
     return Inspector(runner.worker, FormatRules({}), by_path).open(found, files)
 
 
@@ -71,11 +73,14 @@ def compare(name: str, found: Tally, expected: Tally, basis: str) -> None:
         raise VerificationError(f"{name} does not match {basis}: rows were changed or moved")
 
 
-def _check_frame(runner: Runner, file: Stored, recorded: PartRecord) -> None:
+def _check_frame(runner: Runner, column: Column, file: Stored, recorded: PartRecord) -> None:
     """The bytes outside the rows. A part may be compressed anew, so that size proves nothing."""
-    if not file.codec and file.size != recorded.bytes:
+    if file.is_plain and file.size != recorded.bytes:
         raise VerificationError(f"{file.name} has {file.size:,} bytes, not {recorded.bytes:,}")
-    if zlib.crc32(file.read(runner.worker, 0, recorded.header_bytes)) != recorded.header_crc32:
+    if isinstance(column.format, Table):
+        if zlib.crc32(column.format.names) != recorded.header_crc32:
+            raise VerificationError(f"{file.name}: the names of its fields have changed")
+    elif zlib.crc32(file.read(runner.worker, 0, recorded.header_bytes)) != recorded.header_crc32:
         raise VerificationError(f"{file.name}: its header has changed")
 
 

@@ -25,7 +25,6 @@ use mapped::Mapped;
 
 /// Rows are located this many at a time, which also bounds the reads in flight.
 const BLOCK_ROWS: usize = 2048;
-const TERMINATOR_BYTES: usize = 1;
 const END_BYTES: usize = size_of::<u64>();
 
 /// Consecutive rows in one plain file.
@@ -126,22 +125,19 @@ impl Reader {
         })
     }
 
-    /// # Panics
-    /// If a row is out of range, or the runs have no index.
-    pub fn texts(&self, rows: &[u64]) -> Result<Texts> {
-        self.indexed(rows, TERMINATOR_BYTES)
-    }
-
     /// A Parquet or Arrow file of `rows`, which were decoded from one.
     ///
     /// # Panics
     /// As [`Self::texts`].
     pub fn table(&self, rows: &[u64], settings: &TableSettings, column: &Path) -> Result<Vec<u8>> {
-        table_of(&self.indexed(rows, 0)?.bytes, settings, column)
+        table_of(&self.texts(rows, 0)?.bytes, settings, column)
     }
 
     /// Each row less its last `trimmed` bytes.
-    fn indexed(&self, rows: &[u64], trimmed: usize) -> Result<Texts> {
+    ///
+    /// # Panics
+    /// If a row is out of range, or the runs have no index.
+    pub fn texts(&self, rows: &[u64], trimmed: usize) -> Result<Texts> {
         let mut texts = Texts::default();
         let (data, indexes) = self.maps.split_at(self.runs.len());
         self.read(rows, |places| {

@@ -17,7 +17,7 @@ const USUAL_COMPRESSION: u64 = 3;
 /// The footer's length and the magic number.
 const TRAILER_BYTES: u64 = 10;
 const CONTINUATION: [u8; 4] = [0xff; 4];
-const END_OF_STREAM: [u8; 4] = [0; 4];
+const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 
 pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
     let mut cursor = Cursor::new(file);
@@ -116,7 +116,7 @@ fn listed_batches(cursor: &Cursor) -> Result<Vec<Range<u64>>> {
 
 fn first_streamed_batch(cursor: &Cursor) -> Result<Option<Range<u64>>> {
     // Without this marker, a stream that was cut between two batches would look whole.
-    if cursor.tail(4)? != END_OF_STREAM[..] {
+    if cursor.tail(8)? != END_OF_STREAM[..] {
         return Err(Error::Invalid("it ends too early".into()));
     }
     let mut start = 0;

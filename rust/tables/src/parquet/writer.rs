@@ -187,7 +187,7 @@ fn codec(settings: &Settings) -> Result<Codec> {
     Ok(match settings.compression {
         Compression::None => Codec::UNCOMPRESSED,
         Compression::Snappy => Codec::SNAPPY,
-        Compression::Gz => Codec::GZIP(GzipLevel::try_new(settings.level.min(9))?),
+        Compression::Gz => Codec::GZIP(GzipLevel::try_new(settings.level)?),
         Compression::Brotli => Codec::BROTLI(BrotliLevel::try_new(settings.level)?),
         Compression::Lz4 => Codec::LZ4_RAW,
         Compression::Lz4Hadoop => Codec::LZ4,
