@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := python/rowdeal/_core.abi3.so
+SEAWEEDFS := $(VENV)/seaweedfs
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo test test-all lint bench dist clean
+.PHONY: build demo test test-integration test-all lint bench dist clean
 
 # An installed wheel has its bytecode too. Without it, the command takes twice as long to start.
 build: $(NATIVE)
@@ -22,10 +23,11 @@ test: build $(VENV)/has-test
 	cargo test --locked -p rowdeal-core
 	$(BIN)/pytest --ignore tests/integration
 
-# Adds the tests that run real torch, MPI and the like. A skipped test fails the run.
-test-all: build $(VENV)/has-test-all
-	cargo test --locked -p rowdeal-core
-	$(BIN)/pytest --no-skips
+# Real torch, MPI, Kosh, Dask and an S3 server, on loopback. A skipped test fails the run.
+test-integration: build $(VENV)/has-test-all $(SEAWEEDFS)/bin/weed
+	PATH="$(abspath $(SEAWEEDFS)/bin):$$PATH" $(BIN)/pytest --no-skips tests/integration
+
+test-all: test test-integration
 
 lint: $(VENV)/has-lint
 	cargo fmt --check
@@ -53,6 +55,9 @@ $(VENV)/ready: pyproject.toml
 $(VENV)/has-%: $(VENV)/ready
 	$(BIN)/pip install --quiet --group $*
 	touch $@
+
+$(SEAWEEDFS)/bin/weed: | $(VENV)/ready
+	micromamba create --quiet --yes --prefix $(abspath $(SEAWEEDFS)) --channel conda-forge seaweedfs
 
 $(NATIVE): $(VENV)/ready $(RUST_SOURCES)
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --locked

@@ -44,7 +44,8 @@ def test_pandas_categoricals_keep_their_codes():
 
 def test_duckdb():
     duckdb.sql(
-        """COPY (SELECT i, uuid() AS id, to_months(i::INT) + to_days(3) AS span, {'a': [i, NULL]} AS s,
+        """COPY (SELECT i, uuid() AS id, to_months(i::INT) + to_days(3) AS span,
+        {'a': [i, NULL]} AS s,
         MAP {'k': i} AS m, (i / 8)::DECIMAL(9, 3) AS price, (i / 8)::DECIMAL(30, 3) AS wide,
         'a'::ENUM('a', 'b') AS kind FROM range(5000) t(i)) TO 'in.parquet' (ROW_GROUP_SIZE 2048)"""
     )

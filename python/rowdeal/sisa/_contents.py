@@ -6,7 +6,7 @@ These digests cover every row, and are the same for an array and for its file.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
