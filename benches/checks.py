@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 
 import rowdeal
 from benches import numpy_path
@@ -76,6 +77,9 @@ class Expected:
         if part.suffix in numpy_path.MATRIX_SUFFIXES:
             matrix = numpy_path.map_matrix(part, self.source.dim)
             yield len(matrix), lambda rows: map(bytes, matrix.take(rows, axis=0))
+        elif part.suffix == ".parquet":
+            for batch in pyarrow.parquet.ParquetFile(part).iter_batches():
+                yield len(batch), partial(_strings, batch.column(0))
         else:
             yield from _text_blocks(part, ord(self.source.end))
 
@@ -134,6 +138,10 @@ def _text_blocks(path: Path, end: int) -> Iterator[Block]:
             yield len(ends), partial(_slices, text, bounds)
             rest = text[bounds[-1] :]
     assert not rest, f"{path} ends within a row"
+
+
+def _strings(column: pyarrow.Array, rows: np.ndarray) -> Iterator[bytes]:
+    return map(str.encode, column.take(rows).to_pylist())
 
 
 def _slices(text: bytes, bounds: np.ndarray, rows: np.ndarray) -> Iterator[bytes]:

@@ -78,6 +78,24 @@ def _write_zstd(path: Path, rows: int) -> None:
     subprocess.run(["zstd", "-3", "-q", "--rm", path.with_suffix("")], check=True)
 
 
+def _write_parquet(path: Path, rows: int) -> None:
+    import polars
+    import pyarrow.parquet
+
+    lines = path.with_suffix(".txt")
+    generate.write_lines(lines, rows)
+    table = polars.read_lines(lines).to_arrow(compat_level=polars.CompatLevel.oldest())
+    pyarrow.parquet.write_table(table, path, compression="zstd", compression_level=3)
+
+
+def _write_gzip_parts(folder: Path, rows: int) -> None:
+    """The parts are copies of one, which no codec can tell and which spares minutes."""
+    folder.mkdir()
+    generate.write_lines(folder / "text.0000.gz", rows // GZIP_PART_COUNT)
+    for part in range(1, GZIP_PART_COUNT):
+        shutil.copy(folder / "text.0000.gz", folder / f"text.{part:04}.gz")
+
+
 def _write_row_numbers(path: Path, count: int) -> None:
     """A quarter of the rows of `LINES`, in no order."""
     np.save(path, np.random.default_rng(0).choice(4 * count, count, replace=False))
@@ -89,6 +107,9 @@ CSV = Input("records.csv", 4_000_000, 120, generate.write_csv)
 
 LINES = lines("lines.txt", 4_000_000)
 ZSTD_LINES = Input("lines.txt.zst", LINES.rows, 120, _write_zstd)
+PARQUET_LINES = Input("lines.parquet", LINES.rows, 120, _write_parquet)
+GZIP_PART_COUNT = 80
+GZIP_PARTS = Input("gzip-parts", GZIP_PART_COUNT * 1_000_000, 120, _write_gzip_parts)
 XZ_LINES = lines("lines.txt.xz", 400_000)
 BZIP2_LINES = lines("lines.txt.bz2", 400_000)
 NUL_LINES = lines("nul.txt", LINES.rows, end=b"\0")

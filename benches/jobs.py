@@ -42,7 +42,14 @@ def verifying(name: str, source: Input, out_name: str, *flags: str) -> Job:
 
 
 def all_jobs(corpus_script: Path | None) -> list[Job]:
-    return [*_targets(corpus_script), *_formats(), *_operations(), *_memory_bounds()]
+    return [
+        *_targets(corpus_script),
+        *_parquet(),
+        _cluster(),
+        *_formats(),
+        *_operations(),
+        *_memory_bounds(),
+    ]
 
 
 def _targets(corpus_script: Path | None) -> list[Job]:
@@ -75,6 +82,35 @@ def _targets(corpus_script: Path | None) -> list[Job]:
         ),
         shuffling("H_startup", inputs.FEW_LINES, {peers.BARE_PYTHON: Target(within=5)}, brief=True),
     ]
+
+
+def _parquet() -> list[Job]:
+    table = inputs.PARQUET_LINES
+    in_memory = {
+        peers.duckdb_parquet(table): Target(faster=1.5),
+        peers.polars_parquet(table): NO_TARGET,
+    }
+    limited = {peers.duckdb_parquet(table, memory_limit="400MB"): Target(faster=2)}
+    return [
+        shuffling("O_parquet", table, in_memory),
+        shuffling("O_parquet_400M", table, limited, memory=400),
+    ]
+
+
+def _cluster() -> Job:
+    """The time includes starting and stopping the cluster."""
+    code = f"""
+import distributed, rowdeal
+here = "127.0.0.1"
+local = dict(host=here, dashboard_address=here + ":0", worker_dashboard_address=here + ":0")
+with distributed.Client(n_workers=2, threads_per_worker=1, **local) as client:
+    rowdeal.shuffle(source, out, seed={SEED}, executor=client)
+"""
+    parts = inputs.GZIP_PARTS
+    alone = replace(shuffle(parts, "--threads=2"), name="one process")
+    return Job(
+        "cluster", python("rowdeal", code, parts), shuffled(parts), {alone: Target(within=1.3)}
+    )
 
 
 def _formats() -> list[Job]:

@@ -94,15 +94,32 @@ frame.write_csv(out)
 def duckdb_lines(source: Input, memory_limit: str) -> Command:
     dialect = "header false, delim '\t', quote '', escape ''"
     reading = "header=false, delim='\t', quote='', escape='', columns={'line': 'VARCHAR'}"
-    return _duckdb(source, reading + ", auto_detect=false", dialect, memory_limit=memory_limit)
+    reading = f"read_csv($1, {reading}, auto_detect=false)"
+    return _duckdb(source, reading, f"format csv, {dialect}", memory_limit=memory_limit)
 
 
 def duckdb_csv(source: Input) -> Command:
-    return _duckdb(source, """header=true, all_varchar=true, quote='"', escape='"'""", "header")
+    reading = """read_csv($1, header=true, all_varchar=true, quote='"', escape='"')"""
+    return _duckdb(source, reading, "format csv, header")
+
+
+def duckdb_parquet(source: Input, **config: str) -> Command:
+    writing = "format parquet, compression zstd, compression_level 3"
+    return _duckdb(source, "read_parquet($1)", writing, **config)
+
+
+def polars_parquet(source: Input) -> Command:
+    code = f"""
+import polars as pl
+frame = pl.read_parquet(source)
+{POLARS_SHUFFLE}
+frame.write_parquet(out, compression="zstd", compression_level=3)
+"""
+    return python("Polars", code, source)
 
 
 def _duckdb(source: Input, reading: str, writing: str, **config: str) -> Command:
-    query = f"COPY (FROM read_csv($1, {reading}) ORDER BY random()) TO $2 (format csv, {writing})"
+    query = f"COPY (FROM {reading} ORDER BY random()) TO $2 ({writing})"
     code = f"""
 import duckdb
 config = {config!r} | {{"temp_directory": out + ".spill"}}

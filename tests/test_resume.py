@@ -50,7 +50,7 @@ def corpus(here, monkeypatch):
     shrink(monkeypatch)
     monkeypatch.setattr("rowdeal._engine.counting.PIECE_BYTES", 1 << 20)  # a task for each part
     monkeypatch.setattr(journal, "FIRST_WRITE_SECONDS", 0)
-    monkeypatch.setattr(journal, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(journal.Journal, "interval_seconds", 0)
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_a_kill_at_any_moment(case, machine, monkeypatch):
 
     def change_machine(budgets=(SMALL, MEDIUM, LARGE)):
         machine(dice.choice(budgets), dice.choice([1, 2, 4]))
-        monkeypatch.setattr(journal, "INTERVAL_SECONDS", dice.choice([0, 0, 0.005, 60]))
+        monkeypatch.setattr(journal.Journal, "interval_seconds", dice.choice([0, 0, 0.005, 60]))
 
     change_machine([SMALL] if stage in ("scatter", "free") else [SMALL, LARGE])
     assert killed(job, stage, dice.randrange(STAGES[stage]), dice.uniform(0, 0.004))
@@ -289,10 +289,12 @@ def test_a_tmp_dir_that_was_emptied_is_filled_again(machine, monkeypatch):
 
 def test_a_torn_journal_loses_only_its_last_line(machine, tasks):
     assert killed(shuffle, "gather", 9)
-    os.truncate(WORK / "journal", (WORK / "journal").stat().st_size - 3)
+    # Spill has been freed on the word of the whole lines, so the torn one is a further line.
+    with open(WORK / "journal", "a") as file:
+        file.write('\n{"part 1 3": [12')
     assert killed(shuffle, "gather", 2)
     shuffle()
-    assert len(written_by(tasks)) == 2
+    assert len(written_by(tasks)) == 1
     assert_shuffled()
 
 

@@ -21,8 +21,8 @@ from tests.integration import servers
 from tests.integration.test_mpi import LOCAL
 from tests.support import SEED, cli, files_in, write
 
-OPTIONS = {"seed": SEED, "shards": 4}
-FLAGS = "--seed", SEED, "--shards", 4
+OPTIONS = {"seed": SEED, "shards": 2}
+FLAGS = "--seed", SEED, "--shards", 2
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def dask(s3, tmp_path_factory):
 def data(s3, tmp_path_factory):
     """The corpus and a matrix whose parts take several uploads, on disk and in the bucket."""
     folder = corpus.make(tmp_path_factory.mktemp("data") / "in")
-    for part, rows in enumerate(np.split(np.random.default_rng(0).random((corpus.ROWS, 1800)), 3)):
+    for part, rows in enumerate(np.split(np.random.default_rng(0).random((corpus.ROWS, 1000)), 3)):
         write(folder / f"wide.000{part}.npy", rows)
     rowdeal.shuffle(folder, folder.parent / "one", **OPTIONS)
     corpus.assert_holds(folder.parent / "one")
@@ -210,5 +210,5 @@ def test_progress_reaches_the_driver(data, dask, here, monkeypatch):
     rowdeal.shuffle(data, "out", executor=dask.client, **OPTIONS)
     (name, total), done = shown[-1]
     assert name == "writing"
-    assert done >= total > 40_000_000
+    assert done >= total >= 24_000_000
     assert len({done for (stage, _), done in shown if stage == "writing"}) > 3

@@ -33,12 +33,13 @@ _BLOCKS_PER_FILE = 3
 # A thread has at most an input, a spill and its duplicate, and a list of rows open.
 _FILES_PER_THREAD = 6
 _FILES_RESERVED = 16
+_FILE_BYTES = 3 * KiB
 
 
 class Budget(NamedTuple):
     memory: int
     threads: int
-    held: int = 0  # taken by pipes that stay in memory
+    held: int = 0  # taken by pipes that stay in memory, and by the records of files
     workers: int = 0  # of a cluster. Then each task has this budget to itself.
 
     @classmethod
@@ -70,6 +71,13 @@ class Budget(NamedTuple):
         """What rows may take in memory, if a task needs `least_buffers` beside them."""
         wanted = min(self.threads * (SCAN_BYTES + 4 * BLOCK_BYTES), HEADROOM + self.memory // 4)
         return self.working - max(HEADROOM, wanted, least_buffers)
+
+    def with_files(self, count: int) -> "Budget":
+        """Less what the driver takes to keep track of `count` more files."""
+        if self.workers:
+            return self
+        self.require(count * _FILE_BYTES + SCAN_BYTES, f"keeping track of {count:,} files")
+        return self._replace(held=self.held + count * _FILE_BYTES)
 
     def require(self, memory: int, purpose: str) -> None:
         if memory > self.working:

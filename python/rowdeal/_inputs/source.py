@@ -61,6 +61,7 @@ class Input:
         """Drains the pipes, and reads the head of every file. `specs` are formats by column."""
         if runner.budget.workers and (self.has_pipes or STDIN in self.paths):
             raise ValueError("the workers of a cluster cannot read a pipe; save it to a file")
+        runner.budget = runner.budget.with_files(len(self.paths))
         stored = pipes.drain(
             runner, scratch, [path for path in self.paths if not self._files[path]]
         )

@@ -174,6 +174,8 @@ class Job:
         self.measured, rows = measured, aligned_rows(measured)
         order, cutting = self.operation.select(self, rows)
 
+        parts = sum(len(split.part_rows) for split in cutting.splits)
+        runner.budget = runner.budget.with_files(parts * len(columns))
         if destination.is_folder:
             targets = [
                 layouts.folder_target(*pair, cutting)
