@@ -13,8 +13,8 @@ from rowdeal._engine.plan import Plan
 from rowdeal._formats import Head, inspect
 from rowdeal._inputs.columns import Column, Part
 from rowdeal._inputs.discovery import FoundColumn
-from rowdeal._inputs.names import numbered
 from rowdeal._inputs.stored import Stored
+from rowdeal._names import numbered
 from rowdeal._numbers import MiB, ceil_div, show_size
 from rowdeal._output.layout import Layout, folder_target
 

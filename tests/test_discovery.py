@@ -12,8 +12,8 @@ import pytest
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.discovery import discover, likely_missing
 from rowdeal._inputs.files import Listing
-from rowdeal._inputs.names import MANIFEST, WORK_FOLDER, PartNames, format_suffix, split_codec
 from rowdeal._inputs.series import find_series
+from rowdeal._names import MANIFEST, WORK_FOLDER, PartNames, format_suffix, split_codec
 
 UUID = "3f2a9c1e-7b4d-4e8a-9c21-0a1b2c3d4e5f"
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import rowdeal
-from rowdeal._inputs.names import MANIFEST, WORK_FOLDER
+from rowdeal._names import MANIFEST, WORK_FOLDER
 from rowdeal._output.staging import Staging
 from tests.hooks import before_call, before_task, exit_status, wait_until
 from tests.support import (

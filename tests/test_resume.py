@@ -13,7 +13,7 @@ import pytest
 
 import rowdeal
 from rowdeal import _machine
-from rowdeal._inputs.names import MANIFEST, WORK_FOLDER
+from rowdeal._names import MANIFEST, WORK_FOLDER
 from rowdeal._output import journal
 from rowdeal._output.staging import Staging
 from tests.hooks import before_call, before_task, killed, wait_until

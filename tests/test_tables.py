@@ -101,7 +101,7 @@ def test_compress_chooses_the_codec_inside():
 
 
 def test_row_groups_are_sized_by_bytes(monkeypatch):
-    monkeypatch.setattr(budget, "GROUP_BYTES", budget.SMALLEST_GROUP)
+    monkeypatch.setattr(budget, "GROUP_BYTES", 1 << 20)
     texts = [str(row).ljust(2000) for row in range(4000)]
     source = write_table("in.parquet", pa.table({"text": texts}), 10, compression="none")
     rowdeal.shuffle(source, "out.parquet", seed=SEED, threads=2)

@@ -3,7 +3,7 @@ from typing import Any, final
 
 from typing_extensions import Buffer
 
-from rowdeal._engine.tasks import Encoding, Piece, Splitting, Task
+from rowdeal._tasks import Encoding, Piece, Splitting, Task
 
 VERSION: str
 

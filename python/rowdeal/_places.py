@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -69,13 +70,12 @@ def open_binary(path: str, mode: str) -> Any:
 
 def remove(paths: Sequence[str]) -> None:
     """Files that are gone already are no error."""
-    from rowdeal._output import durable
-
     if urls := [path for path in paths if is_url(path)]:
         storage().remove(urls)
     for path in paths:
         if not is_url(path):
-            durable.remove_file(path)
+            with suppress(FileNotFoundError):
+                os.unlink(path)
 
 
 def each(work: Callable[[Any], T], items: Sequence[Any], paths: Sequence[str] = ()) -> Iterator[T]:

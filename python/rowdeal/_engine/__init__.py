@@ -1,5 +1,5 @@
 """Plans a job as tasks, and runs them on the core.
 
-`counting` learns the size of each column, `plan` picks a strategy for it within the `budget`, and
-`moving` turns that into `tasks`, which the `runner` spreads over threads.
+`source` opens the columns, `counting` learns their sizes, `plan` picks a strategy for each within
+the `budget`, and `moving` turns that into tasks, which the `runner` spreads over threads.
 """

@@ -7,9 +7,9 @@ is headroom for buffers, which is why a tiny budget is still fast.
 from typing import NamedTuple
 
 from rowdeal import _core, _machine
-from rowdeal._engine.tasks import Encoding
 from rowdeal._errors import BudgetError
 from rowdeal._numbers import GiB, KiB, MiB, at_least, clamp, memory_option, parse_size
+from rowdeal._tasks import Encoding
 
 HEADROOM = 56 * MiB
 SMALLEST_BUDGET = 4 * KiB
@@ -21,7 +21,7 @@ SMALLEST_BLOCK, BLOCK_BYTES = 64 * KiB, 2 * MiB - 12 * KiB
 SMALLEST_GZIP_BLOCK, GZIP_BLOCK_BYTES = 512 * KiB, MiB
 
 # The decoded rows of one row group or record batch. Readers like them large.
-SMALLEST_GROUP, GROUP_BYTES = MiB, 32 * MiB
+GROUP_BYTES = 32 * MiB
 
 # What one thread needs to stream a file, beside its decoder's window, and to write a spill.
 SCAN_BYTES = 6 * MiB

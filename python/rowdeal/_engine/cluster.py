@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
     from rowdeal._engine.budget import Budget
     from rowdeal._engine.runner import Step
-    from rowdeal._engine.tasks import Task
     from rowdeal._output.destination import Destination
     from rowdeal._report import Report
+    from rowdeal._tasks import Task
 
 # The others are small, or read what only the driver has.
 _SHARED_TASKS = ("count", "scatter", "gather", "digest")

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 from rowdeal import _places
 from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
 from rowdeal._engine.runner import Step
-from rowdeal._engine.tasks import batches, stored_bytes
 from rowdeal._errors import BudgetError, FormatError, InputChangedError, WindowError
 from rowdeal._inputs.stored import Stored
 from rowdeal._numbers import KiB, MiB, ceil_div, even_bounds, memory_option, plural, show_size
+from rowdeal._tasks import batches, stored_bytes
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from rowdeal._core import Worker
     from rowdeal._engine.runner import Runner
-    from rowdeal._engine.tasks import Piece, Task
     from rowdeal._inputs.columns import Column, Part
     from rowdeal._output.journal import Journal
+    from rowdeal._tasks import Piece, Task
 
 PIECE_BYTES = 32 * MiB
 _MOST_PIECES_PER_FILE = 1024

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rowdeal._engine.budget import SCAN_BYTES
 from rowdeal._engine.counting import cut_pieces
 from rowdeal._engine.runner import Step
-from rowdeal._engine.tasks import stored_bytes
+from rowdeal._tasks import stored_bytes
 
 if TYPE_CHECKING:
     from rowdeal._engine.counting import Measured
     from rowdeal._engine.runner import Runner
-    from rowdeal._engine.tasks import Order, Piece, Task
     from rowdeal._inputs.columns import Column
+    from rowdeal._tasks import Order, Piece, Task
 
 # Uncached reads get no read-ahead, so a second task hashes while the first waits.
 _TASKS_PER_THREAD = 2

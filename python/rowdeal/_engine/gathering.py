@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
     from rowdeal._engine.counting import Measured
     from rowdeal._engine.plan import Plan
-    from rowdeal._engine.tasks import Order, Task
     from rowdeal._output.destination import Destination
+    from rowdeal._tasks import Order, Task
 
 
 class Written(NamedTuple):

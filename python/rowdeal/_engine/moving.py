@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rowdeal._engine import counting, disk
 from rowdeal._engine.budget import SCAN_BYTES
 from rowdeal._engine.gathering import Gathering
-from rowdeal._engine.tasks import stored_bytes
+from rowdeal._tasks import stored_bytes
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from rowdeal._engine.gathering import Written
     from rowdeal._engine.plan import Plan
     from rowdeal._engine.runner import Runner
-    from rowdeal._engine.tasks import Order
     from rowdeal._output.destination import Destination
+    from rowdeal._tasks import Order
 
 
 def move(

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rowdeal import _machine
 from rowdeal._engine import budget as costs
-from rowdeal._engine.tasks import batches, stored_bytes
+from rowdeal._formats.tables import SMALLEST_GROUP
 from rowdeal._numbers import GiB, KiB, MiB, ceil_div, clamp, even_bounds
+from rowdeal._tasks import batches, stored_bytes
 
 if TYPE_CHECKING:
     from rowdeal._engine.budget import Budget
     from rowdeal._engine.counting import Measured
-    from rowdeal._engine.tasks import Encoding
     from rowdeal._output.layout import Target
+    from rowdeal._tasks import Encoding
 
 Strategy = Literal["memory", "reads", "spill", "none"]
 
@@ -235,7 +236,7 @@ class Plan:
 
 def _group_bytes(cores: int, part_bytes: int, memory: int) -> int:
     """Row groups of one size that half of `memory` holds, as many for each core."""
-    largest = clamp(memory // (4 * cores + 6), costs.SMALLEST_GROUP, costs.GROUP_BYTES)
+    largest = clamp(memory // (4 * cores + 6), SMALLEST_GROUP, costs.GROUP_BYTES)
     count = cores * ceil_div(part_bytes, cores * largest)
     return max(part_bytes * 101 // (100 * max(count, 1)), min(largest, costs.GROUP_BYTES // 4))
 

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
     from rowdeal._engine.budget import Budget
-    from rowdeal._engine.tasks import Task
     from rowdeal._output.destination import Destination
     from rowdeal._report import Report
+    from rowdeal._tasks import Task
 
 _TICK_SECONDS = 0.1
 _UPLOAD_RETRY_SECONDS = (1, 4, 16)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from rowdeal._engine.plan import Plan
-    from rowdeal._engine.tasks import Order, Task
     from rowdeal._output.destination import Destination
+    from rowdeal._tasks import Order, Task
 
 
 class Spill:

@@ -8,7 +8,7 @@ from rowdeal._formats import foreign, lines, raw, tables, vectors
 from rowdeal._formats.base import Format, Head, Inspected, Matrix
 from rowdeal._formats.lines import Text
 from rowdeal._formats.tables import Table
-from rowdeal._inputs.names import format_suffix
+from rowdeal._names import format_suffix
 
 __all__ = [
     "Format",

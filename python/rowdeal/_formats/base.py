@@ -9,7 +9,7 @@ from rowdeal._errors import FormatError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from rowdeal._engine.tasks import Splitting
+    from rowdeal._tasks import Splitting
 
 FIRST_HEAD_BYTES = 4096
 WIDEST_ROW = (1 << 63) - 1

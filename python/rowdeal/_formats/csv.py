@@ -17,7 +17,7 @@ from rowdeal._numbers import KiB, show_size
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from rowdeal._engine.tasks import Splitting
+    from rowdeal._tasks import Splitting
 
 # A decimal comma is far more common than a stray tab or semicolon, so the comma loses ties.
 _SEPARATORS = "\t;|,"

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from typing import NoReturn
 
 from rowdeal._formats.base import Head
-from rowdeal._inputs.names import format_suffix
+from rowdeal._names import format_suffix
 from rowdeal._numbers import MiB
 
 FORMATS = (

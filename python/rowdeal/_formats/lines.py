@@ -9,7 +9,7 @@ from rowdeal._formats.base import Format, Head, Inspected
 from rowdeal._numbers import MiB, show_size
 
 if TYPE_CHECKING:
-    from rowdeal._engine.tasks import Splitting
+    from rowdeal._tasks import Splitting
 
 LONGEST_HEADER = 4 * MiB
 _LONGEST_SHOWN = 60

@@ -6,12 +6,14 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from rowdeal._formats.base import Format
-from rowdeal._inputs.names import format_suffix
+from rowdeal._names import format_suffix
+from rowdeal._numbers import MiB
 
 if TYPE_CHECKING:
     from rowdeal._formats.base import Head
 
 SPECS = ("parquet", "arrow")
+SMALLEST_GROUP = MiB  # the decoded rows of a row group or record batch
 
 _PARQUET_MAGIC, _ARROW_FILE_MAGIC, _ARROW_STREAM_START = b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff"
 _SUFFIXES = {

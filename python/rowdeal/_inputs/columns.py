@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from rowdeal import _formats, _places
 from rowdeal._errors import FormatError
 from rowdeal._formats import Format, Head, Inspected, Text, tables
-from rowdeal._inputs.names import format_suffix
 from rowdeal._inputs.stored import Stored, open_head, open_table
+from rowdeal._names import format_suffix
 from rowdeal._numbers import plural
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from rowdeal._core import Worker
     from rowdeal._inputs.discovery import FoundColumn
     from rowdeal._inputs.options import FormatRules
-    from rowdeal._output.manifest import ColumnRecord, PartRecord
 
 _CORPUS_EMBEDDINGS = r"corpus\.[^.]+\.[0-9]+\.bin"
 _CORPUS_DIM = 3072
@@ -34,10 +33,6 @@ class Known(NamedTuple):
     has_header: bool
     is_compressed: bool | None  # None if only its first bytes can tell
     start: int
-
-    @classmethod
-    def of(cls, column: ColumnRecord, part: PartRecord) -> Known:
-        return cls(column.format, column.header, bool(part.codec), part.header_bytes)
 
 
 class Part(NamedTuple):

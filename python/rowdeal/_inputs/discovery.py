@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from rowdeal import _places
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.files import Listing, list_files, refuse_link_beside_target
-from rowdeal._inputs.names import (
+from rowdeal._inputs.series import Series, find_series, outline, shape
+from rowdeal._names import (
     DEFAULT_STEM,
     STDIN,
     PartNames,
@@ -23,7 +24,6 @@ from rowdeal._inputs.names import (
     split_suffixes,
     visible,
 )
-from rowdeal._inputs.series import Series, find_series, outline, shape
 
 if TYPE_CHECKING:
     from rowdeal._inputs.doubts import Doubts

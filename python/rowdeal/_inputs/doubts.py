@@ -9,8 +9,8 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from rowdeal._errors import LayoutError
 from rowdeal._inputs.files import Listing, list_files, numeric_order
-from rowdeal._inputs.names import MANIFEST, format_suffix, letters, split_codec
 from rowdeal._inputs.series import Series, outline
+from rowdeal._names import MANIFEST, format_suffix, letters, split_codec
 
 _SPLITS = {
     word: split

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rowdeal import _places
 from rowdeal._errors import LayoutError
-from rowdeal._inputs.names import MANIFEST, STDIN, WORK_FOLDER, is_marker, is_note
+from rowdeal._names import MANIFEST, STDIN, WORK_FOLDER, is_marker, is_note
 
 
 class Listing(NamedTuple):

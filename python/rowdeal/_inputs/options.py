@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from rowdeal._formats import check_spec
 from rowdeal._formats.raw import Raw
 from rowdeal._inputs.discovery import Paths
-from rowdeal._inputs.names import split_codec
+from rowdeal._names import split_codec
 
 
 class InputOptions(TypedDict, total=False):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from rowdeal._inputs.files import Listing
-from rowdeal._inputs.names import (
+from rowdeal._names import (
     DEFAULT_DIGITS,
     DEFAULT_STEM,
     PartNames,

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from rowdeal._errors import BudgetError, FormatError, WindowError
 from rowdeal._formats import binary_kind, tables
 from rowdeal._formats.base import FIRST_HEAD_BYTES, Head, Inspected
-from rowdeal._inputs.names import split_codec
+from rowdeal._names import split_codec
 from rowdeal._numbers import GiB, MiB, memory_option, show_size
 
 if TYPE_CHECKING:
     from rowdeal._core import Worker
-    from rowdeal._engine.tasks import Piece
+    from rowdeal._tasks import Piece
 
 CODEC_NAMES = {"gz": "gzip", "zst": "zstd", "xz": "xz", "bz2": "bzip2"}
 

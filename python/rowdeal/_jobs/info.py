@@ -9,7 +9,7 @@ from rowdeal import _places
 from rowdeal._engine import counting, disk
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.plan import Plan
-from rowdeal._inputs.source import Input
+from rowdeal._engine.source import Input
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
 from rowdeal._jobs.shuffle import Shuffle
 from rowdeal._output.destination import Destination

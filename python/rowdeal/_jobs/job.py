@@ -13,9 +13,9 @@ from rowdeal._engine import counting, moving, rewriting
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.digesting import digest_text
 from rowdeal._engine.plan import Plan, least_writing_memory
+from rowdeal._engine.source import Input
 from rowdeal._errors import LayoutError
 from rowdeal._formats import Table
-from rowdeal._inputs.source import Input
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
 from rowdeal._numbers import plural, show_size
 from rowdeal._output import layout as layouts
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from rowdeal._engine.gathering import Written
-    from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._output.layout import Cutting, Target
+    from rowdeal._tasks import Order
 
 
 class Result(NamedTuple):

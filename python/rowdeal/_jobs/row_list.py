@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from rowdeal import _places
 from rowdeal._engine import rewriting
+from rowdeal._engine.source import Input
 from rowdeal._errors import AlignmentError, FormatError
 from rowdeal._formats import Matrix, Text
-from rowdeal._inputs.names import STDIN, format_suffix
-from rowdeal._inputs.source import Input
+from rowdeal._names import STDIN, format_suffix
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator

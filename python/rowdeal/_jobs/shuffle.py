@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal import _places
 from rowdeal._errors import AlignmentError, LayoutError
-from rowdeal._inputs.names import MANIFEST
 from rowdeal._jobs.job import Job, Operation, Result
 from rowdeal._jobs.options import JobOptions
+from rowdeal._names import MANIFEST
 from rowdeal._numbers import at_least, plural
 from rowdeal._output import manifest as manifests
 from rowdeal._output.layout import Cutting
@@ -17,10 +17,10 @@ from rowdeal._output.splits import Splits, SplitSizes
 from rowdeal._permutation import checked_seed
 
 if TYPE_CHECKING:
-    from rowdeal._engine.tasks import Order
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._output.layout import Layout
     from rowdeal._output.manifest import Manifest
+    from rowdeal._tasks import Order
 
 # Short enough to type, and to survive JSON readers that use floats.
 _DRAWN_SEED_BYTES = 5

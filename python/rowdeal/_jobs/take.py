@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from rowdeal._engine.tasks import Order
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._output.layout import Cutting
+    from rowdeal._tasks import Order
 
     Rows = Path | Sequence[int] | ArrayLike
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal import _places
 from rowdeal._errors import AlignmentError, LayoutError
-from rowdeal._inputs.names import MANIFEST
 from rowdeal._jobs.job import Job, Operation, Result
 from rowdeal._jobs.options import JobOptions
 from rowdeal._jobs.shuffle import earlier_shuffle
+from rowdeal._names import MANIFEST
 from rowdeal._numbers import plural
 from rowdeal._permutation import checked_seed
 
 if TYPE_CHECKING:
-    from rowdeal._engine.tasks import Order
+    from rowdeal._engine.source import Input
     from rowdeal._inputs.discovery import Path, Source
-    from rowdeal._inputs.source import Input
     from rowdeal._output.layout import Cutting
+    from rowdeal._tasks import Order
 
 
 def unshuffle(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places, _storage
 from rowdeal._errors import Error, FormatError, LayoutError
-from rowdeal._inputs.names import MANIFEST, WORK_FOLDER
+from rowdeal._names import MANIFEST, WORK_FOLDER
 from rowdeal._output.claim import Claim
 from rowdeal._output.destination import Destination, new_scratch, remove_scratch
 from rowdeal._output.journal import Journal

@@ -18,7 +18,7 @@ from rowdeal._output.workspace import Workspace, temporary_workspace
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from rowdeal._engine.tasks import Task
+    from rowdeal._tasks import Task
 
 SCRATCH_PREFIX = "rowdeal-scratch-"
 _OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG

@@ -6,20 +6,19 @@ import os
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from rowdeal._engine.budget import SMALLEST_GROUP
 from rowdeal._errors import LayoutError
 from rowdeal._formats import Table, Text, binary_kind
 from rowdeal._formats.raw import Raw
-from rowdeal._formats.tables import spec_by_name
-from rowdeal._inputs.names import numbered, split_codec
+from rowdeal._formats.tables import SMALLEST_GROUP, spec_by_name
+from rowdeal._names import numbered, split_codec
 from rowdeal._numbers import at_least, ceil_div, even_bounds
 from rowdeal._output.manifest import Split
 
 if TYPE_CHECKING:
-    from rowdeal._engine.tasks import Encoding
     from rowdeal._formats import Format
     from rowdeal._inputs.columns import Column
-    from rowdeal._inputs.names import PartNames
+    from rowdeal._names import PartNames
+    from rowdeal._tasks import Encoding
 
 ROWS_PER_SHARD = 1_000_000
 MOST_PARTS = 1_000_000

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from rowdeal import _places
 from rowdeal._errors import FormatError
 from rowdeal._formats import check_spec
-from rowdeal._inputs.names import MANIFEST
+from rowdeal._inputs.columns import Known
 from rowdeal._inputs.stored import CODEC_NAMES
+from rowdeal._names import MANIFEST
 
 VERSION = 1
 
@@ -34,6 +35,9 @@ class ColumnRecord(NamedTuple):
     format: str
     header: bool
     parts: list[PartRecord]
+
+    def known(self, part: PartRecord) -> Known:
+        return Known(self.format, self.header, bool(part.codec), part.header_bytes)
 
 
 class Split(NamedTuple):

@@ -12,7 +12,7 @@ import os
 from typing import TYPE_CHECKING
 
 from rowdeal._errors import FormatError, LayoutError
-from rowdeal._inputs.names import MANIFEST
+from rowdeal._names import MANIFEST
 from rowdeal._output import durable
 from rowdeal._output.manifest import listed_files
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from rowdeal._errors import AlignmentError
-from rowdeal._inputs.names import visible
+from rowdeal._names import visible
 from rowdeal._numbers import at_least, plural
 
 SplitSizes = str | Mapping[str, int | str]

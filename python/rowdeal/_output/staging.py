@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from rowdeal import _places
 from rowdeal._errors import BudgetError, Error, LayoutError
-from rowdeal._inputs.names import WORK_FOLDER
+from rowdeal._names import WORK_FOLDER
 from rowdeal._output import durable, merging
 from rowdeal._output.destination import Destination, new_scratch, remove_scratch
 from rowdeal._output.journal import Journal

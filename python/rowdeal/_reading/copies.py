@@ -14,18 +14,18 @@ from rowdeal import _core
 from rowdeal._engine import counting, rewriting
 from rowdeal._engine.budget import SCAN_BYTES, Budget
 from rowdeal._engine.runner import Runner, Step
-from rowdeal._engine.tasks import stored_bytes
 from rowdeal._errors import WindowError
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._output.destination import Destination
 from rowdeal._report import Report
+from rowdeal._tasks import stored_bytes
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from rowdeal._cache import Cache
-    from rowdeal._engine.tasks import Piece
     from rowdeal._inputs.columns import Column
+    from rowdeal._tasks import Piece
 
 _VERSION = 1
 _END_BYTES = 8

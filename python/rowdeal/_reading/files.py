@@ -13,12 +13,12 @@ from rowdeal._cache import Cache, CacheDir
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.budget import Budget
 from rowdeal._engine.runner import Runner
+from rowdeal._engine.source import Input
 from rowdeal._formats import Matrix, Table
 from rowdeal._inputs import columns as inputs
 from rowdeal._inputs.discovery import FoundColumn
-from rowdeal._inputs.names import PartNames
-from rowdeal._inputs.source import Input
 from rowdeal._inputs.stored import Stored
+from rowdeal._names import PartNames
 from rowdeal._output.destination import Destination
 from rowdeal._reading.columns import Column, Fixed, Memory, Rows
 from rowdeal._reading.copies import Files

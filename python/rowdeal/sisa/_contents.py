@@ -14,7 +14,7 @@ from rowdeal import _core
 from rowdeal._engine import counting, rewriting
 from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.digesting import digest_moved, digest_text
-from rowdeal._inputs.source import Input
+from rowdeal._engine.source import Input
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, runner_of
 from rowdeal._numbers import MiB
 from rowdeal._output.destination import Destination
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from rowdeal import Dataset
     from rowdeal._engine.counting import Measured
     from rowdeal._engine.runner import Runner
-    from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Source
     from rowdeal._reading.columns import Column as DatasetColumn
     from rowdeal._reading.copies import Files
+    from rowdeal._tasks import Order
 
 UNCHANGED: Order = {"kind": "identity"}
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from rowdeal._errors import FormatError
 from rowdeal._formats import Matrix, Text
 from rowdeal._formats.lines import LONGEST_HEADER
-from rowdeal._inputs.names import format_suffix
 from rowdeal._jobs.job import Job
 from rowdeal._jobs.row_list import RowArray
 from rowdeal._jobs.take import Take
+from rowdeal._names import format_suffix
 from rowdeal._places import is_url
 from rowdeal.sisa._contents import UNCHANGED, Content, file_input, of_moved
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from rowdeal._core import Worker
     from rowdeal._engine.counting import Measured
-    from rowdeal._engine.tasks import Order
     from rowdeal._inputs.columns import Column
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._inputs.stamps import Stamps
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from rowdeal._jobs.options import JobOptions
     from rowdeal._output.layout import Cutting
     from rowdeal._shard_rows import Rows
+    from rowdeal._tasks import Order
 
     OnSource = Callable[[Content, Stamps], None]
     OnCopy = Callable[[Content], None]

@@ -6,11 +6,11 @@ import time
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from rowdeal import _places
+from rowdeal._engine.source import Input
 from rowdeal._errors import VerificationError
-from rowdeal._inputs.names import MANIFEST
-from rowdeal._inputs.source import Input
 from rowdeal._jobs.options import RunOptions, checked_tmp_dir, input_options, runner_of
 from rowdeal._jobs.verify import against_input, against_manifest
+from rowdeal._names import MANIFEST
 from rowdeal._numbers import at_least, plural
 from rowdeal._output import manifest as manifests
 from rowdeal._output.destination import Destination

@@ -9,17 +9,17 @@ from rowdeal._engine.alignment import aligned_rows
 from rowdeal._engine.digesting import Tally, digest_moved, digest_parts
 from rowdeal._errors import VerificationError
 from rowdeal._inputs.columns import Known
-from rowdeal._inputs.names import MANIFEST, split_codec
 from rowdeal._jobs.shuffle import shuffle_order
 from rowdeal._jobs.unshuffle import unshuffle_order
 from rowdeal._jobs.verify.against_manifest import compare, damage_as_failure, open_written
+from rowdeal._names import MANIFEST, split_codec
 from rowdeal._numbers import plural
 from rowdeal._report import listed
 
 if TYPE_CHECKING:
     from rowdeal._engine.runner import Runner
+    from rowdeal._engine.source import Input
     from rowdeal._inputs.columns import Column
-    from rowdeal._inputs.source import Input
     from rowdeal._output.destination import Destination
     from rowdeal._output.manifest import Manifest
 

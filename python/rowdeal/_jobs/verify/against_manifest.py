@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rowdeal._engine.digesting import Tally, digest_parts
+from rowdeal._engine.source import recorded_columns
 from rowdeal._errors import FormatError, LayoutError, VerificationError
 from rowdeal._formats import Table
 from rowdeal._inputs.columns import Inspector, Known
 from rowdeal._inputs.files import list_files
-from rowdeal._inputs.names import MANIFEST
 from rowdeal._inputs.options import FormatRules
 from rowdeal._inputs.series import shape
-from rowdeal._inputs.source import recorded_columns
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._inputs.stored import Stored
+from rowdeal._names import MANIFEST
 from rowdeal._numbers import plural
 from rowdeal._output import manifest as manifests
 from rowdeal._report import listed
@@ -38,7 +38,7 @@ def check_folder(runner: Runner, out: str, manifest: Manifest) -> list[Column]:
         found = recorded_columns(out, manifest).columns
         _check_other_files(runner, out, manifest)
         columns = [
-            open_written(runner, each, [Known.of(record, part) for part in record.parts])
+            open_written(runner, each, list(map(record.known, record.parts)))
             for each, record in zip(found, manifest.columns, strict=True)
         ]
         tallies = digest_parts(runner, columns, manifest.part_bounds)

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places
+from rowdeal._engine import pipes
 from rowdeal._errors import Error, LayoutError
-from rowdeal._inputs import pipes
 from rowdeal._inputs.columns import Inspector, Known
 from rowdeal._inputs.discovery import Found, FoundColumn, discover
 from rowdeal._inputs.files import list_files
-from rowdeal._inputs.names import STDIN
 from rowdeal._inputs.options import FormatRules
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._inputs.stored import Stored
+from rowdeal._names import STDIN
 from rowdeal._output import manifest as manifests
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Input:
         for path, stats in self.stamps.stats.items() if records else ():
             column, part = records.get(os.path.abspath(path), (None, None))
             if column and part and part.bytes == stats.st_size:
-                known[path] = Known.of(column, part)
+                known[path] = column.known(part)
         return known
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places
 from rowdeal._engine.runner import Step
-from rowdeal._inputs.names import STDIN
 from rowdeal._inputs.stored import Stored
+from rowdeal._names import STDIN
 
 if TYPE_CHECKING:
     from rowdeal._engine.runner import Runner
-    from rowdeal._engine.tasks import Task
     from rowdeal._output.destination import Destination
+    from rowdeal._tasks import Task
 
 
 def label(path: str) -> str:
