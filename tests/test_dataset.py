@@ -160,6 +160,18 @@ def test_views_compose_and_follow_the_order_of_shuffle():
     ]
 
 
+def test_selected_columns_are_read_without_the_others():
+    view = corpus().shuffled(3)
+    whole, matrix = view.fingerprint, view.select("x")
+    assert (view.select("x", "text").columns, view.columns) == (("x", "text"), ("text", "x"))
+    os.remove("corpus/text.00.txt")
+    assert_same(only(matrix[:]), MATRIX[rowdeal.Permutation(len(MATRIX), 3)])
+    assert whole != matrix.fingerprint == rowdeal.Dataset({"x": MATRIX}).shuffled(3).fingerprint
+    for columns in [(), ("y",), (["x"],)]:
+        with pytest.raises(ValueError, match="one or more of"):
+            view.select(*columns)
+
+
 def test_views_of_a_huge_dataset_take_no_memory():
     huge = rowdeal.Dataset({"x": np.broadcast_to(np.int8(7), 10**15)})
     assert huge.shuffled(1).subset(slice(10**14, None))[-1] == {"x": 7}

@@ -106,6 +106,14 @@ class Dataset:
             return self._view(range(self._rows)[rows])
         return self._view(checked_rows(rows, self._rows, from_end=True).copy())
 
+    def select(self, *columns: str) -> Dataset:
+        """A view of these columns, which reads none of the others."""
+        if not columns or any(name not in self.columns for name in columns):
+            raise ValueError(f"select takes one or more of {self.columns}, not {columns}")
+        view = copy.copy(self)
+        view._columns, view._fingerprint = {name: self._columns[name] for name in columns}, None
+        return view
+
     def shuffled(self, seed: SupportsIndex) -> Dataset:
         """A view with the rows in the order that `rowdeal.shuffle` writes for this seed."""
         return self._view(Permutation(self._rows, seed))
@@ -117,7 +125,7 @@ class Dataset:
         if isinstance(key, slice):
             return self._read(_at(range(self._rows)[key], None))
         if isinstance(key, str):
-            raise TypeError(f"a dataset is indexed by rows first, as in ds[:10][{key!r}]")
+            raise TypeError(f"a dataset is indexed by rows, as in ds.select({key!r})[:][{key!r}]")
         if isinstance(key, tuple):
             raise TypeError("a dataset has one axis; give several rows as a list or an array")
         if isinstance(key, int | np.integer) or getattr(key, "ndim", None) == 0:

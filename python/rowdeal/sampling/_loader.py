@@ -215,7 +215,7 @@ def _encode(
     encoded = []
     for name, (dataset, rows) in splits.items():
         checked_choice("labels", column, *dataset.columns)
-        values = dataset._columns[column].read(dataset._stored(rows))
+        values = dataset.select(column)[rows][column]
         encoded.append(encode(values, f"the column {column!r} of the split {name!r}"))
     # As Python objects, classes of different types are refused, where NumPy would convert them.
     classes, codes, _ = encode([label for each in encoded for label in each.classes.tolist()])
