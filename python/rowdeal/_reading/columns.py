@@ -16,6 +16,8 @@ from rowdeal._numbers import MiB
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from rowdeal._reading.copies import Files
+
 Rows = NDArray[np.int64]
 Memory = NDArray[np.uint8]
 
@@ -36,6 +38,7 @@ class Column:
     description: str
     rows: int
     row_bytes: int  # on average
+    files: Files | None = None  # unless the rows are in memory
 
     def read(self, rows: Rows) -> Any:
         raise NotImplementedError

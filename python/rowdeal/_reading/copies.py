@@ -42,7 +42,7 @@ class Files:
             for part in column.parts
         )
         self.column, self.format = column._replace(parts=parts), column.format
-        self._cache, self._stamps = cache, Stamps(part.file.path for part in parts)
+        self.cache, self._stamps = cache, Stamps(part.file.path for part in parts)
         self.part_rows, self.bytes = [part.rows or 0 for part in parts], 0
         self._reader: _core.Reader | None = None
         self.reader(runner)
@@ -73,7 +73,7 @@ class Files:
             return self._map(pieces, "")
         ranges = [(number, piece["codec"], piece["start"]) for number, piece in pieces]
         paths = [part.file.path for part in parts]
-        return self._cache.fetch(
+        return self.cache.fetch(
             ["rows", _VERSION, self.format.spec, self.format.splitting, paths, ranges],
             partial(self._write, runner, pieces),
             partial(self._map, pieces),

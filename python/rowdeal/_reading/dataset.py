@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, Unpack
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from rowdeal._errors import AlignmentError
 from rowdeal._numbers import plural
 from rowdeal._permutation import Permutation
 from rowdeal._reading.arrays import column_of
-from rowdeal._reading.columns import Batch, Memory, Rows, by_row
+from rowdeal._reading.columns import Batch, Column, Memory, Rows, by_row
 from rowdeal._rows import checked_rows
 
 if TYPE_CHECKING:
@@ -203,6 +203,18 @@ class Dataset:
         # Sorted, since the order of columns follows their names.
         whole = hashlib.sha256(self._rows.to_bytes(8, "little") + b"".join(sorted(digests)))
         return whole.hexdigest()[:32]
+
+
+class Backing(NamedTuple):
+    """What lies behind a dataset, for rowdeal's other packages."""
+
+    columns: dict[str, Column]
+    views: tuple[Permutation | range | Rows, ...]
+    stored: Callable[[Rows], Rows]  # the columns' numbers for rows of the dataset
+
+
+def backing(data: Dataset) -> Backing:
+    return Backing(data._columns, data._views, data._stored)
 
 
 def _at(numbers: range, positions: Rows | None) -> Rows:

@@ -68,13 +68,15 @@ def _column(files: Files) -> Column:
 
 
 class FileMatrix(Fixed):
+    files: Files
+
     def __init__(self, files: Files, format: Matrix, dtype: Any = None) -> None:
         super().__init__(files.rows, np.dtype(dtype or format.dtype), format.shape)
-        self._files, self._prefix = files, format.row_prefix
+        self.files, self._prefix = files, format.row_prefix
         self.description = describe(files.column)
 
     def copy(self, rows: Rows, outs: list[Memory]) -> None:
-        self._files.reader().copy(rows, self._prefix, self.row_bytes, outs)
+        self.files.reader().copy(rows, self._prefix, self.row_bytes, outs)
 
 
 class Bfloat16(Column):
@@ -82,7 +84,7 @@ class Bfloat16(Column):
 
     def __init__(self, files: Files, format: Matrix) -> None:
         self._bits = FileMatrix(files, format, "<u2")
-        self.rows, self.row_bytes = files.rows, 2 * format.width
+        self.files, self.rows, self.row_bytes = files, files.rows, 2 * format.width
         self.description = f"{self._bits.description}, as float32"
 
     def read(self, rows: Rows) -> Any:
@@ -90,12 +92,14 @@ class Bfloat16(Column):
 
 
 class FileText(Column):
+    files: Files
+
     def __init__(self, files: Files) -> None:
-        self._files, self.rows, self.description = files, files.rows, describe(files.column)
+        self.files, self.rows, self.description = files, files.rows, describe(files.column)
         self.row_bytes = files.bytes // max(files.rows, 1) + bytes.__basicsize__
 
     def read(self, rows: Rows) -> Any:
-        return self._files.reader().texts(rows, 1)  # less the terminator
+        return self.files.reader().texts(rows, 1)  # less the terminator
 
     def read_batches(
         self, rows: Rows, bounds: list[int], allocate: Callable[[int], Memory]

@@ -21,9 +21,11 @@ _ONE_GROUP = 1 << 30
 class FileTable(Column):
     """Rows reach pyarrow as a small file like their own, so they have the types that it gives."""
 
+    files: Files
+
     def __init__(self, files: Files, format: Table) -> None:
         import_extra("pyarrow", "arrow")
-        self._files, self.rows, self.description = files, files.rows, describe(files.column)
+        self.files, self.rows, self.description = files, files.rows, describe(files.column)
         self.row_bytes = files.bytes // max(files.rows, 1)
         self._settings = {
             "template": format.template,
@@ -36,9 +38,9 @@ class FileTable(Column):
             self._settings["template"] = {**format.template, "container": "arrow_stream"}
 
     def read(self, rows: Rows) -> Any:
-        data = self._files.reader().table(rows, self._settings, self._files.column.name)
+        data = self.files.reader().table(rows, self._settings, self.files.column.name)
         file = import_extra("pyarrow", "arrow").BufferReader(data)
-        if self._files.format.spec == "arrow":
+        if self.files.format.spec == "arrow":
             return import_extra("pyarrow.ipc", "arrow").open_stream(file).read_all()
         return import_extra("pyarrow.parquet", "arrow").ParquetFile(file).read(use_threads=False)
 
@@ -49,4 +51,4 @@ class FileTable(Column):
         return [table[start:stop] for start, stop in pairwise(bounds)]
 
     def read_as_bytes(self, rows: Rows) -> list[bytes]:
-        return self._files.reader().texts(rows, 0)
+        return self.files.reader().texts(rows, 0)

@@ -19,7 +19,7 @@ from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, ru
 from rowdeal._numbers import MiB
 from rowdeal._output.destination import Destination
 from rowdeal._reading.columns import Rows, as_bytes, each_as_bytes
-from rowdeal._reading.files import Bfloat16
+from rowdeal._reading.dataset import backing
 from rowdeal._reading.tables import FileTable
 
 if TYPE_CHECKING:
@@ -44,18 +44,18 @@ class Content(NamedTuple):
 
 
 def of_dataset(data: Dataset) -> Content:
-    files, digests = files_of(data), set[str]()
-    streamed = {} if data._views else files
+    behind, digests = backing(data), set[str]()
+    streamed = {} if behind.views else files_of(data)
     if streamed:
         with Destination(None) as scratch:
             columns = [each.column for each in streamed.values()]
             digests |= _of_columns(runner_of({}), scratch, columns).digests
-    for name in data._columns.keys() - streamed.keys():
-        column, total = data._columns[name], 0
+    for name in behind.columns.keys() - streamed.keys():
+        column, total = behind.columns[name], 0
         step = min(_BLOCK_BYTES // (column.row_bytes + 1) + 1, _MOST_BLOCK_ROWS)
         for start in range(0, len(data), step):
             rows = np.arange(start, min(start + step, len(data)))
-            total += _digest(start, column, data._stored(rows))
+            total += _digest(start, column, behind.stored(rows))
         digests.add(digest_text(total))
     return Content(len(data), frozenset(digests))
 
@@ -83,8 +83,7 @@ def file_input(src: Source, options: JobOptions, command: str) -> Input:
 
 def files_of(data: Dataset) -> dict[str, Files]:
     """Of the columns that lie in files."""
-    columns = {n: c._bits if isinstance(c, Bfloat16) else c for n, c in data._columns.items()}
-    return {name: c._files for name, c in columns.items() if hasattr(c, "_files")}
+    return {name: each.files for name, each in backing(data).columns.items() if each.files}
 
 
 def _of_columns(runner: Runner, scratch: Destination, columns: list[Column]) -> Content:

@@ -17,7 +17,7 @@ import numpy as np
 
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._numbers import plural
-from rowdeal._reading.dataset import Dataset
+from rowdeal._reading.dataset import Dataset, backing
 from rowdeal._shard_rows import Rows, RowSet, distinct
 from rowdeal.sisa import _contents
 from rowdeal.sisa._contents import Content
@@ -65,7 +65,8 @@ class Datasets:
         files = _contents.files_of(data)
         stamps = _real_stamps(p.file.path for each in files.values() for p in each.column.parts)
         views = [
-            sha256(v.data).hexdigest() if isinstance(v, np.ndarray) else v for v in data._views
+            sha256(v.data).hexdigest() if isinstance(v, np.ndarray) else v
+            for v in backing(data).views
         ]
         name, known = _name(stamps, sample, views), []
         if len(files) == len(data.columns):
