@@ -82,6 +82,13 @@ def test_a_group_shares_a_slice_and_is_forgotten_whole(spell):
     assert not any(b"user" in path.read_bytes() for path in Path("box").iterdir())
 
 
+@pytest.mark.parametrize("spell", [list, np.array])
+def test_a_name_with_and_without_its_cr_is_one_group(spell):
+    box = Container.create("box", 4, 2, groups=spell([b"ada\r", b"bob\r", b"eve\r", b"ada"]))
+    box.forget(groups="ada")
+    assert box.forgotten().tolist() == [0, 3]
+
+
 def test_one_huge_group_leaves_no_shard_empty():
     box = Container.create("box", 100, 4, 2, groups=[0] * 97 + [1, 2, 3])
     assert sorted(box.sizes().sum(axis=1)) == [1, 1, 1, 97]

@@ -1,11 +1,17 @@
 """Which data a container accepts, its erased copies, and what the audit finds of them."""
 
+import json
 import os
+import sqlite3
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import rowdeal
 from rowdeal.sisa import Container, DatasetError
@@ -217,3 +223,57 @@ def test_the_audit_finds_a_cached_transform(box, data):
     assert box.audit().findings[0].cached == (os.fspath(entry.path),)
     rowdeal.cache.clear()
     assert box.audit().is_clean
+
+
+def test_the_audit_examines_the_cache_that_training_used(box, data):
+    use(box, rowdeal.open(data, cache_dir="elsewhere"))
+    box.forget(5)
+    (entry,) = rowdeal.cache.entries("elsewhere")
+    for cache_dir in (None, "elsewhere", "data"):
+        assert Container.open("box").audit(cache_dir).findings[0].cached == (str(entry.path),)
+    with pytest.raises(FileNotFoundError):
+        box.audit("elsewere")
+    rowdeal.cache.clear("elsewhere")
+    assert box.audit().is_clean
+
+
+def test_the_audit_names_the_caches_of_other_users_and_machines(box, here):
+    places = [["far", str(rowdeal.cache.folder())], [os.uname().nodename, f"{here}/rowdeal-77-v1"]]
+    with closing(sqlite3.connect("box/container.sqlite")) as db, db:
+        db.execute("CREATE TABLE caches (place PRIMARY KEY)")
+        db.executemany("INSERT INTO caches VALUES (?)", [(json.dumps(each),) for each in places])
+    gaps = " ".join(box.audit().not_examined)
+    assert all(f"{folder} on {host}" in gaps for host, folder in places)
+
+
+def test_an_executor_accepts_and_erases_the_same(box, data):
+    box.forget(GONE)
+    with ProcessPoolExecutor(1, get_context("spawn"), os.chdir, ["/"]) as pool:
+        box.accept(data, executor=pool)
+        box.erase(data, "erased", executor=pool)
+    erased = rowdeal.open("erased")
+    assert erased[:]["text.en.gz"] == blanked(LINES, b"")
+    assert erased[:]["x.npy"].tolist() == blanked(MATRIX.tolist(), [0] * 4)
+    use(box, erased)
+    with pytest.raises(TypeError, match="executor"):
+        box.accept(erased, executor=pool)
+
+
+def test_a_url_is_refused_and_not_taken_for_a_folder(box, data, monkeypatch):
+    monkeypatch.setattr(MemoryFileSystem, "store", {})
+    monkeypatch.setattr(MemoryFileSystem, "pseudo_dirs", [""])
+    url, before = "memory://b/a.txt", sorted(os.listdir())
+    MemoryFileSystem().pipe_file(url, b"\n".join(LINES))
+    for call in (
+        lambda: Container.create("memory://b/box", ROWS, 2),
+        lambda: Container.open("memory://b/box"),
+        lambda: Container.from_sharded("new", "memory://b/5"),
+        lambda: box.to_sharded("memory://b/5"),
+        lambda: box.accept(url),
+        lambda: box.erase(url, "out"),
+        lambda: box.erase(data, "memory://b/out"),
+        lambda: box.erase(data, "out", tmp_dir="memory://b/tmp"),
+    ):
+        with pytest.raises(ValueError, match="URL"):
+            call()
+    assert (sorted(os.listdir()), len(MemoryFileSystem.store)) == (before, 1)

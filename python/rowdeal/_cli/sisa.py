@@ -100,7 +100,7 @@ def _status(parser: _Parser) -> None:
 def _audit(parser: _Parser) -> None:
     add = parser.add_argument
     add("--purge", action="store_true", help="first delete checkpoints that saw forgotten rows")
-    add("--cache-dir", metavar="DIR", help="the cache to examine, if not the usual one")
+    add("--cache-dir", metavar="DIR", help="one more cache to examine")
 
 
 def _erase(parser: _Parser) -> None:

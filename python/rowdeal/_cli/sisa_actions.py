@@ -16,7 +16,8 @@ from rowdeal._jobs.row_list import RowFile
 from rowdeal._numbers import plural
 from rowdeal._output.destination import Destination
 from rowdeal._report import listed, table
-from rowdeal.sisa import Container, Finding, Plan, _contents
+from rowdeal.sisa import Container, Finding, Plan
+from rowdeal.sisa._container import created_for
 from rowdeal.sisa._ledger import REAL
 
 _DEAL_OPTIONS = ("shards", "slices", "seed", "contiguous", "groups", "risk")
@@ -42,18 +43,15 @@ def _create(
         raise ValueError("give --shards, and INPUT or --rows")
     for name in deal.keys() & {"groups", "risk"}:
         deal[name] = _per_row(deal[name], is_numbers=name == "risk")
-    if has_input:
-        source = _contents.file_input(src or None, reading, "rowdeal sisa create CONTAINER")
-        content = _contents.of_input(source, reading)
-        if rows not in (None, content.rows):
-            raise ValueError(f"--rows is {rows:,}, but the input has {content.rows:,}")
-        rows = content.rows
-    if from_sharded:
-        container = Container.from_sharded(path, from_sharded, rows=rows, **deal)
-    else:
-        container = Container.create(path, rows, **deal)
-    if has_input:
-        container._datasets.meet_files(content, source.stamps)
+
+    def create(count: Any) -> Container:
+        if rows not in (None, count):
+            raise ValueError(f"--rows is {rows:,}, but the input has {count:,}")
+        if from_sharded:
+            return Container.from_sharded(path, from_sharded, rows=count, **deal)
+        return Container.create(path, count, **deal)
+
+    container = created_for(src or None, reading, create) if has_input else create(rows)
     if not reading["quiet"]:
         print(f"Created {path}: {_shape(container)}", file=sys.stderr)
 

@@ -7,9 +7,9 @@ import os
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
-from rowdeal import cache
 from rowdeal._numbers import plural
-from rowdeal.sisa import _ledger
+from rowdeal._report import listed
+from rowdeal.sisa import _caches, _ledger
 
 if TYPE_CHECKING:
     from rowdeal._cache import CacheDir
@@ -40,12 +40,13 @@ class Audit(NamedTuple):
 
 
 def audit(container: Container, cache_dir: CacheDir) -> Audit:
-    store, entries = container._checkpoints, cache.entries(cache_dir)
+    store = container._checkpoints
     with container._database.reading() as db:
         db.execute("BEGIN")  # one moment's view
         requests = _ledger.requests(db, container.label)
         tainted, unknown = store.tainted(db, requests), store.unrecorded(db) + store.unfinished()
-        copies = container._datasets.copies(db)
+        copies, cache_places = container._datasets.copies(db), _caches.recorded(db)
+    examined, entries, out_of_reach = _caches.examine(cache_places, cache_dir)
     checkpoints = {request.id: list(map(os.fspath, unknown)) for request in requests}
     for key, ids in sorted(tainted.items()):
         for id in ids if (store.folder / key).exists() else ():
@@ -74,9 +75,10 @@ def audit(container: Container, cache_dir: CacheDir) -> Audit:
     known = intact | changed
     if others := sum(known.isdisjoint(map(os.path.realpath, each.sources)) for each in entries):
         gaps.append(f"{plural(others, 'item')} in the cache, made from other files or from arrays")
+    gaps += [f"the cache {place}; audit there too, as its user" for place in out_of_reach]
     gaps += [
         "models and predictions that are in memory, or were not stored by the trainer",
-        f"caches other than {cache.folder(cache_dir)}",
+        f"caches other than {listed(examined)}",
         "backups, snapshots, freed disk blocks, and copies that the container never met",
     ]
     return Audit(tuple(findings), tuple(gaps))

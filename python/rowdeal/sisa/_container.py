@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -15,13 +14,13 @@ from rowdeal._reading.dataset import Dataset
 from rowdeal._report import listed
 from rowdeal._rows import checked_rows
 from rowdeal._shard_rows import distinct, sorted_batches
-from rowdeal.sisa import _costs, _exchange, _ledger
+from rowdeal.sisa import _contents, _costs, _exchange, _ledger
 from rowdeal.sisa._audit import Audit, audit
 from rowdeal.sisa._checkpoints import Checkpoints
 from rowdeal.sisa._database import Database
 from rowdeal.sisa._datasets import Data, Datasets
 from rowdeal.sisa._deal import Deal, new_deal
-from rowdeal.sisa._folders import new_folder
+from rowdeal.sisa._folders import local_path, new_folder
 from rowdeal.sisa._keys import Histories, key_of, seed_of, text_of
 from rowdeal.sisa._ledger import REAL, Forgotten
 
@@ -47,7 +46,7 @@ class Container:
     """
 
     def __init__(self, path: PathLike, label: str = REAL) -> None:
-        self.path, self.label = Path(path).absolute(), label
+        self.path, self.label = local_path(path).absolute(), label
         self._database = Database(self.path)
         self._database.check_version()
         with self._database.reading() as db:
@@ -100,7 +99,7 @@ class Container:
 
         `rows` is the dataset's length, if that is more than the split's highest row tells.
         """
-        return cls._written(path, *_exchange.read(os.fspath(source), slices, rows))
+        return cls._written(path, *_exchange.read(os.fspath(local_path(source)), slices, rows))
 
     @classmethod
     def _written(cls, path: PathLike, deal: Deal, requests: dict[str, Rows]) -> Self:
@@ -208,7 +207,8 @@ class Container:
         """One epoch over `rows(shard, slice)`, as `data[rows]` or `data(rows)` for each batch.
 
         The order depends only on `epoch` and on what the key depends on, `config` aside. A row
-        that is forgotten meanwhile is left out from the next batch on.
+        that is forgotten meanwhile is left out from the next batch on. The categorical fields of
+        a table come as plain values.
         """
         (shard, slice), forgotten = self._cell(shard, slice), self._forgotten()
         batch_size, rows = (
@@ -232,6 +232,8 @@ class Container:
             vouch: Accept other content too, on your word that its rows are numbered the same.
         """
         if isinstance(data, Dataset):
+            if options:
+                raise TypeError(f"{min(options)} is an option for files, not for an open Dataset")
             self._datasets.accept_dataset(data, vouch=vouch)
         else:
             self._datasets.accept_files(data, options, vouch=vouch)
@@ -267,7 +269,10 @@ class Container:
         return self._checkpoints.purge()
 
     def audit(self, cache_dir: PathLike | None = None) -> Audit:
-        """For each request, what still holds its rows. `cache_dir` is as for `rowdeal.open`."""
+        """For each request, what still holds its rows.
+
+        It examines the usual cache, those of the datasets that the container met, and `cache_dir`.
+        """
         return audit(self, cache_dir)
 
     def __repr__(self) -> str:
@@ -312,6 +317,15 @@ class Container:
             rows = np.concatenate([np.empty(0, np.int64), *(self._deal.at(*s) for s in spans)])
         is_one = np.isscalar(rows) or getattr(rows, "ndim", None) == 0
         return distinct(checked_rows([rows] if is_one else rows, self.row_count))
+
+
+def created_for(src: Source, options: JobOptions, create: Callable[[int], Container]) -> Container:
+    """`create(rows)` for these files, which one pass both counts and has accepted."""
+    source = _contents.file_input(src, options, "rowdeal sisa create CONTAINER")
+    content = _contents.of_input(source, options)
+    container = create(content.rows)
+    container._datasets.meet_files(content, source.stamps)
+    return container
 
 
 def _index(name: str, value: int, count: int) -> int:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,7 +20,8 @@ from rowdeal._inputs.stamps import Stamps
 from rowdeal._numbers import plural
 from rowdeal._reading.dataset import Dataset, backing
 from rowdeal._shard_rows import Rows, RowSet, distinct
-from rowdeal.sisa import _contents
+from rowdeal.sisa import _caches, _contents
+from rowdeal.sisa._categories import read_plain
 from rowdeal.sisa._contents import Content
 from rowdeal.sisa._database import from_blob, to_blob
 from rowdeal.sisa._erasing import write_blanked
@@ -51,7 +53,7 @@ class Datasets:
     def loader(self, data: Data) -> Callable[[Rows], Any]:
         if isinstance(data, Dataset):
             self.accept_dataset(data)
-            return data.__getitem__
+            return partial(read_plain, data)
         if not callable(data):
             kind = type(data).__name__
             raise TypeError(f"data must be a rowdeal.Dataset or a function of rows, not {kind}")
@@ -76,6 +78,9 @@ class Datasets:
         content = known[0] if known and not vouch else _contents.of_dataset(data)
         stamps.check()
         self._meet(content, name, stamps, vouch=vouch)
+        if files:
+            with self._database.writing() as db:
+                _caches.record(db, {each.cache.folder for each in files.values()})
         self._accepted[data] = sample
 
     def accept_files(self, src: Source, options: JobOptions, *, vouch: bool) -> None:

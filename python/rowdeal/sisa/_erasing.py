@@ -41,7 +41,7 @@ def write_blanked(
     if out is None or os.fsdecode(out) == "-":
         raise ValueError("the erased copy needs a file or folder: give -o OUT")
     if any(is_url(os.fsdecode(place)) for place in (out, options.get("tmp_dir") or "")):
-        raise ValueError("an audit examines local files, so the erased copy cannot go to a URL")
+        raise ValueError("an audit examines local files, so OUT and tmp_dir cannot be URLs")
     if options.get("row_numbers"):
         raise ValueError("an erased copy keeps every row's number, so row_numbers has no use")
     file_input(src, options, "rowdeal sisa erase CONTAINER")
@@ -53,7 +53,8 @@ def write_blanked(
 def _checked_blankable(column: Column) -> Column:
     if not isinstance(column.format, Matrix | Text):
         raise FormatError(
-            f"{column.name} is {column.format.description}, in which rows cannot be blanked"
+            f"{column.name} is {column.format.description}, in which rows cannot be blanked. Write "
+            "a copy that has other values in the forgotten rows, and accept it with vouch=True"
         )
     return column
 

@@ -58,6 +58,9 @@ class Groups(NamedTuple):
 def numbered(groups: Any, rows: int) -> tuple[Rows, list[bytes]]:
     """Each row's group as a number, by first appearance so that names play no part; the names."""
     classes, codes, _ = encode(groups, "groups")
+    if classes.dtype.kind == "S":  # only a list has its names with and without a CR joined
+        classes, joined, _ = encode(classes.tolist(), "groups")
+        codes = joined[codes]
     if len(codes) != rows:
         raise ValueError(
             f"groups must name one group for each of {rows:,} rows, not {len(codes):,}"
