@@ -6,15 +6,12 @@ This is argparse because importing click takes longer than a small shuffle.
 import argparse
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+from rowdeal._cli import flags
 from rowdeal._core import VERSION
-from rowdeal._formats.foreign import FORMATS
 
 _Parser = argparse.ArgumentParser
-# A fixed width spares the import that measures the terminal.
-_FORMATTER = partial(argparse.RawDescriptionHelpFormatter, width=100, max_help_position=28)
 
 _EXAMPLES = {
     "shuffle": """\
@@ -67,7 +64,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         usage=f"%(prog)s {'OUT' if command == 'verify' else '[INPUT...]'} [options]",
         description=_SUMMARIES[command].capitalize() + ".",
         epilog="examples:\n" + _EXAMPLES[command],
-        formatter_class=_FORMATTER,
+        formatter_class=flags.FORMATTER,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
@@ -75,7 +72,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         add(parser)
     options = {"quiet": False, **vars(parser.parse_intermixed_args(arguments[1:]))}
     if pairs := options.pop("column", None):
-        options["column"] = _columns(parser, pairs)
+        options["column"] = flags.columns(parser, pairs)
     elif command != "verify" and not options.get("src"):
         if sys.stdin is None or sys.stdin.isatty():
             parser.error("name an input, or pipe one in")
@@ -91,23 +88,13 @@ def _exit_without_command(arguments: list[str]) -> None:
         description="Shuffle, shard and sample datasets larger than memory.\n\ncommands:\n"
         + commands,
         epilog=f"examples:\n{_EXAMPLES['shuffle']}\n\n'rowdeal COMMAND --help' lists the options.",
-        formatter_class=_FORMATTER,
+        formatter_class=flags.FORMATTER,
     )
     parser.add_argument("--version", action="version", version=f"rowdeal {VERSION}")
     parser.add_argument("command", choices=_SUMMARIES, metavar="COMMAND", help=argparse.SUPPRESS)
     if not arguments:
         parser.exit(2, parser.format_help())
     parser.parse_args(arguments[:1])
-
-
-def _columns(parser: _Parser, pairs: list[str]) -> dict[str, list[str]]:
-    columns: dict[str, list[str]] = {}
-    for pair in pairs:
-        name, _, paths = pair.partition("=")
-        if not paths:
-            parser.error(f"--column takes NAME=GLOB, not {pair!r}")
-        columns.setdefault(name, []).append(paths)
-    return columns
 
 
 def _inputs(parser: _Parser) -> None:
@@ -142,9 +129,9 @@ def _shuf_flags(parser: _Parser) -> None:
         def __call__(self, *_: Any) -> None:
             parser.error(f"{self.option_strings[0]} is shuf's. The equivalent is:\n  {self.const}")
 
-    for flags, equivalent in _SHUF_EQUIVALENTS.items():
+    for names, equivalent in _SHUF_EQUIVALENTS.items():
         parser.add_argument(
-            *flags, action=Redirect, nargs="*", const=equivalent, help=argparse.SUPPRESS
+            *names, action=Redirect, nargs="*", const=equivalent, help=argparse.SUPPRESS
         )
 
 
@@ -162,10 +149,6 @@ def _verify(parser: _Parser) -> None:
     add("-n", type=int, metavar="COUNT", help="the -n that wrote a single file")
 
 
-def _json(parser: _Parser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
-
-
 def _output(parser: _Parser) -> None:
     add = parser.add_argument
     add("-o", "--output", dest="out", metavar="OUT", help="a file or folder (default: stdout)")
@@ -177,58 +160,33 @@ def _output(parser: _Parser) -> None:
     add("--row-numbers", action="store_true", help="add each row's source number as a column")
 
 
-def _layout(parser: _Parser) -> None:
-    add = parser.add_argument_group("sharding and compression").add_argument
-    add(
-        "--rows-per-shard",
-        type=int,
-        metavar="N",
-        help="default: 1,000,000 if the input is in parts",
-    )
-    add("--shards", type=int, metavar="K", help="K parts that differ by at most one row")
-    add(
-        "--compress",
-        choices=("gz", "zst", "none"),
-        help="default: as the input, or as a file OUT is named",
-    )
-    add("--level", type=int, metavar="L", help="gz 1 to 12, zst 1 to 22 (default: 3)")
-
-
-def _reading(parser: _Parser) -> None:
-    add = parser.add_argument_group("reading the input").add_argument
-    add("--dim", type=int, metavar="D", help="the items in a row of a .bin or .raw matrix")
-    add("--dtype", help="their type (default: float32)")
-    add("--format", action="append", metavar="GLOB=FORMAT", help=f"the formats are {FORMATS}")
-    add(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="the first row stays on top (default: in CSV only)",
-    )
-    add("-z", "--zero-terminated", action="store_true", help="rows end in NUL, not in LF")
-    add("--concat", action="store_true", help="the files are parts of one column")
-    add("--aligned", action="store_true", help="the files are columns of the same rows")
-    add("--column", action="append", metavar="NAME=GLOB", help="a column and its parts")
-    add("--exclude", action="append", metavar="GLOB", help="files to leave out")
-    add("--allow-gaps", action="store_true", help="go on although a numbered part is missing")
-
-
-def _resources(parser: _Parser) -> None:
-    add = parser.add_argument_group("resources").add_argument
-    add("--memory", metavar="SIZE", help="such as 2G (default: half of what is available)")
-    add("--threads", type=int, metavar="N", help="default: every usable CPU")
-    add("--tmp-dir", metavar="DIR", help="where to spill (default: beside the output)")
-    add(
-        "--cluster",
-        metavar="ADDRESS",
-        help="a Dask scheduler; then memory and threads are a task's",
-    )
-    add("-q", "--quiet", action="store_true", help="print only errors and a drawn seed")
-
-
 _OPTIONS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
-    "shuffle": (_inputs, _output, _seed, _selection, _shuf_flags, _layout, _reading, _resources),
-    "take": (_inputs, _row_list, _output, _layout, _reading, _resources),
-    "unshuffle": (_inputs, _output, _seed, _layout, _reading, _resources),
-    "verify": (_verify, _reading, _resources),
-    "info": (_inputs, _json, _selection, _layout, _reading, _resources),
+    "shuffle": (
+        _inputs,
+        _output,
+        _seed,
+        _selection,
+        _shuf_flags,
+        flags.add_layout,
+        flags.add_reading,
+        flags.add_resources,
+    ),
+    "take": (_inputs, _row_list, _output, flags.add_layout, flags.add_reading, flags.add_resources),
+    "unshuffle": (
+        _inputs,
+        _output,
+        _seed,
+        flags.add_layout,
+        flags.add_reading,
+        flags.add_resources,
+    ),
+    "verify": (_verify, flags.add_reading, flags.add_resources),
+    "info": (
+        _inputs,
+        flags.add_json,
+        _selection,
+        flags.add_layout,
+        flags.add_reading,
+        flags.add_resources,
+    ),
 }

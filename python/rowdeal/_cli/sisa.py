@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from rowdeal._cli import arguments as shared
+from rowdeal._cli import flags
 
 _Parser = argparse.ArgumentParser
 
@@ -38,7 +38,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         usage=f"%(prog)s CONTAINER {_OPERANDS.get(command, '')}[options]",
         description=_SUMMARIES[command].capitalize() + ".",
         epilog="examples:\n" + _EXAMPLES[command],
-        formatter_class=shared._FORMATTER,
+        formatter_class=flags.FORMATTER,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
@@ -47,7 +47,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         add(parser)
     options = vars(parser.parse_intermixed_args(arguments[1:]))
     if pairs := options.pop("column", None):
-        options["column"] = shared._columns(parser, pairs)
+        options["column"] = flags.columns(parser, pairs)
     return f"sisa {command}", options
 
 
@@ -58,7 +58,7 @@ def _exit_without_command(arguments: list[str]) -> None:
         usage="%(prog)s COMMAND CONTAINER [options]",
         description=f"Exact unlearning by shards and slices.\n\ncommands:\n{commands}",
         epilog="examples:\n" + "\n".join(_EXAMPLES.values()),
-        formatter_class=shared._FORMATTER,
+        formatter_class=flags.FORMATTER,
     )
     parser.add_argument("command", choices=_SUMMARIES, metavar="COMMAND", help=argparse.SUPPRESS)
     if not arguments:
@@ -116,9 +116,9 @@ def _label(parser: _Parser) -> None:
 
 _OPERANDS = {"create": "[INPUT...] ", "forget": "[ROW...] ", "erase": "INPUT... -o OUT "}
 _OPTIONS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
-    "create": (_inputs, _create, shared._reading, shared._resources),
-    "forget": (_forget, _label, shared._json),
-    "status": (_status, _label, shared._json),
-    "audit": (_audit, _label, shared._json),
-    "erase": (_inputs, _erase, _label, shared._layout, shared._reading, shared._resources),
+    "create": (_inputs, _create, flags.add_reading, flags.add_resources),
+    "forget": (_forget, _label, flags.add_json),
+    "status": (_status, _label, flags.add_json),
+    "audit": (_audit, _label, flags.add_json),
+    "erase": (_inputs, _erase, _label, flags.add_layout, flags.add_reading, flags.add_resources),
 }
