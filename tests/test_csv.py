@@ -124,3 +124,21 @@ def test_the_run_says_that_it_took_a_header(here):
     write("in.csv", as_csv([NAMES, *RECORDS]))
     assert "--no-header" in cli("shuffle", "in.csv").stderr
     assert "with no header" in cli("shuffle", "in.csv", "--no-header").stderr
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [(b'1,"a \\"b\\"\nc",2\n', "backslash"), (b'1, "a\nb", 2\n', "spaces before")],
+)
+@pytest.mark.parametrize("count", [1, 20_000])
+def test_quoting_that_would_tear_records_is_refused(here, record, cause, count):
+    data = b"x,y,z\n" + record * count
+    with pytest.raises(FormatError, match=cause):
+        shuffle(data)
+    assert len(shuffle(data, format="csv:,")) == len(data)
+
+
+@pytest.mark.parametrize("record", [b'1,"C:\\",2\n', b'1,"a \\"b\\" c",2\n', b'1, "a, b", 2\n'])
+def test_other_quoting_that_moves_no_record_end_is_read(here, record):
+    data = b"x,y,z\n" + record * 5
+    assert shuffle(data) == data

@@ -67,6 +67,7 @@ FOREIGN = {
     "corpus.txt": (b'<?xml version="1.0"?>\n<doc>\n</doc>\n', "several lines"),
     "reads.fastq.gz": (b"@a\nACGT\n+\nIIII\n", "several lines"),
     "genome.fa": (b">a\nACGT\n", "several lines"),
+    "film.srt": (b"1\n00:00:01,000 --> 00:00:02,000\nHello\n\n", "several lines"),
     "treebank.conllu": (b"# text = a\n1\ta\n\n", "several lines"),
 }
 ORDINARY = {

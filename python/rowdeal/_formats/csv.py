@@ -6,8 +6,9 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rowdeal import _core
 from rowdeal._formats.base import Head, Inspected
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 _SEPARATORS = "\t;|,"
 _SAMPLE_BYTES = 64 * KiB
 _SAMPLE_RECORDS = 50
+_OTHER_QUOTING: list[tuple[str, str, dict[str, Any]]] = [
+    ('\\"', "quotes escaped by a backslash", {"escapechar": "\\"}),
+    (' "', "spaces before quoted fields", {"skipinitialspace": True}),
+]
 # What may stand above the header: blank lines, and the line that tells Excel the separator.
 _PREAMBLE = re.compile(rb'(?:"?sep=([\t !#-~])"?\r?\n)?(?:\r?\n)*')
 
@@ -36,6 +41,7 @@ def inspect(head: Head, separator: str, header: bool | None) -> Inspected:
     sample = head.data[body : body + _SAMPLE_BYTES].decode("latin-1")
     if not separator:
         separator = preamble[1].decode("latin-1") if preamble[1] else _likely_separator(sample)
+        _refuse_other_quoting(head, sample, separator)
     splitting: Splitting = {"kind": "csv", "separator": ord(separator), "crlf": False}
 
     def ends(data: bytes) -> list[int]:
@@ -90,6 +96,31 @@ def _likely_separator(sample: str) -> str:
         return best
     # One column, or a title on top, which only a separator in all later records can tell.
     return max(",;\t|", key=lambda separator: score(separator)[1])
+
+
+def _refuse_other_quoting(head: Head, sample: str, separator: str) -> None:
+    """Refuses a file whose records are even only under rules that end them elsewhere."""
+    for sign, what, rules in _OTHER_QUOTING:
+        if sign not in sample:
+            continue
+        ours, theirs = _widths(sample, separator), _widths(sample, separator, **rules)
+        last = min(max(ours, default=0), max(theirs, default=0))  # may be cut short
+        last += head.is_whole and len(head.data) <= _SAMPLE_BYTES
+        ours, theirs = ({end: n for end, n in w.items() if end < last} for w in (ours, theirs))
+        if ours.keys() != theirs.keys() and len(set(theirs.values())) == 1 < len({*ours.values()}):
+            head.refuse(
+                f"it seems to have {what}, so its records would be torn apart. "
+                "Save it as standard CSV, or give --format GLOB=csv:SEPARATOR if it is"
+            )
+
+
+def _widths(sample: str, separator: str, **rules: Any) -> dict[int, int]:
+    """The fields of each record that is not blank, by the line on which it ends."""
+    widths, reader = {}, csv.reader(io.StringIO(sample), delimiter=separator, **rules)
+    with suppress(csv.Error):
+        for record in filter(None, reader):
+            widths[reader.line_num] = len(record)
+    return widths
 
 
 def _refuse_title(head: Head, first: bytes, records: list[list[str]]) -> None:

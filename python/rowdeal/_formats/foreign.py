@@ -45,6 +45,7 @@ _CONTAINER_SUFFIXES = (
 _MULTI_LINE_SUFFIXES = (
     *(".xml", ".tmx", ".xliff", ".sgm", ".sgml", ".html", ".yaml", ".yml", ".warc", ".wet"),
     *(".fastq", ".fq", ".fasta", ".conll", ".conllu", ".conllx", ".conllup"),
+    *(".srt", ".vtt", ".xlf", ".htm"),
 )
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".txt", ".tsv", ".csv", *_JSON_SUFFIXES)
