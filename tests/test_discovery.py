@@ -180,6 +180,12 @@ def test_output_reads_back_as_the_same_columns(files, count):
     [
         ("part0.txt part1.txt", [["part0.txt part1.txt"], ["part0.txt", "part1.txt"]]),
         ("train.l1 train.l2", [["train.l1 train.l2"], ["train.l1", "train.l2"]]),
+        ("xaa xab xba", [["xaa xab xba"], ["xaa", "xab", "xba"]]),
+        (
+            "p_aa.de p_ab.de p_aa.en p_ab.en",
+            [["p_aa.de p_ab.de", "p_aa.en p_ab.en"], ["p_aa.de", "p_aa.en", "p_ab.de", "p_ab.en"]],
+        ),
+        ("a.jsonl info.json", [["a.jsonl info.json"], ["a.jsonl", "info.json"], ["a.jsonl"]]),
         ("a.txt a2.txt", [["a2.txt a.txt"], ["a.txt", "a2.txt"]]),
         ("l1/a.npy l2/a.npy", [["l1/a.npy l2/a.npy"], ["l1/a.npy", "l2/a.npy"]]),
         (
@@ -241,6 +247,11 @@ def test_a_manifest_settles_doubts_about_its_own_folder():
     assert list(layout("o/y", aligned=True)) == ["a.jsonl"]
     with pytest.raises(LayoutError, match="separate outputs"):
         discover("o")
+
+
+def test_an_output_with_splits_offers_each_split():
+    make(f"{MANIFEST} x/{MANIFEST} x/a.txt y/{MANIFEST} y/a.txt")
+    assert choices("d") == [["x/a.txt"], ["y/a.txt"], ["x/a.txt", "y/a.txt"]]
 
 
 @pytest.mark.parametrize(

@@ -57,14 +57,11 @@ class Doubts(NamedTuple):
         """Whether `columns` hold the same rows, rather than more rows or another dataset's."""
         manifests = [path for path in self.listing.skipped if os.path.basename(path) == MANIFEST]
         if len(manifests) > 1:
-            outputs = [os.path.dirname(path) for path in manifests]
-            alone = {f"only {folder}": [folder] for folder in outputs[:_MOST_CHOICES]}
-            self._ask(
-                f"{outputs[0]} and {outputs[1]} are separate outputs", alone | self._aligned()
-            )
+            self._check_outputs([os.path.dirname(path) for path in manifests])
         self._check_splits(columns)
         if not self.is_output():
             self._check_digits(columns)
+            self._check_letters(columns)
             self._check_formats(columns)
 
     def is_output(self) -> bool:
@@ -105,6 +102,13 @@ class Doubts(NamedTuple):
                             | self._aligned(),
                         )
 
+    def _check_outputs(self, folders: list[str]) -> None:
+        # An output that holds others, such as its splits, would only raise this doubt again.
+        inner = [at for at in folders if not any(os.path.dirname(f) == at for f in folders)]
+        alone = {f"only {folder}": [folder] for folder in inner[:_MOST_CHOICES]}
+        first, second, *_ = inner if inner[1:] else folders
+        self._ask(f"{first} and {second} are separate outputs", alone | self._aligned())
+
     def _splits(self, columns: list[Series]) -> dict[str, list[Series]]:
         def split(column: Series) -> str:
             words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.listing.relative(column.paths[0]))
@@ -135,6 +139,25 @@ class Doubts(NamedTuple):
             if len({split_codec(column.paths[0])[0] for column in group}) > 1:
                 self._parts_or_columns(group, groups, "differ only in a number")
 
+    def _check_letters(self, columns: list[Series]) -> None:
+        """`split` counts its pieces aa, ab, ..., and they have as many lines as each other."""
+        paths = {column.paths[0] for column in columns}
+        patterns = [
+            re.compile(f"{re.escape(before)}[a-z]{{{len(count[0])}}}{re.escape(after)}")
+            for path in sorted(paths)
+            for count in re.finditer("aa+(?![a-z])", path)
+            for before, after in [(path[: count.start()], path[count.end() :])]
+            if f"{before}{count[0][:-1]}b{after}" in paths
+        ]
+
+        def key(column: Series) -> Hashable:
+            return next((each for each in patterns if each.fullmatch(column.paths[0])), column)
+
+        groups = _grouped(columns, key)
+        for group in groups:
+            if len(group) > 1:
+                self._parts_or_columns(group, groups, "are lettered as split names its pieces")
+
     def _check_formats(self, columns: list[Series]) -> None:
         def key(column: Series) -> Hashable:
             return _SELF_CONTAINED.get(format_suffix(column.paths[0]), column)
@@ -147,8 +170,14 @@ class Doubts(NamedTuple):
     def _parts_or_columns(self, group: list[Series], groups: list[list[Series]], why: str) -> None:
         self._ask(
             f"{group[0].paths[0]} and {group[1].paths[0]} {why}, so they could be parts or columns",
-            self._joined(groups) | self._aligned(),
+            self._joined(groups) | self._aligned() | self._without_json(group),
         )
+
+    def _without_json(self, group: list[Series]) -> Choices:
+        """A `.json` beside data of another suffix is most often a description of it."""
+        if {path.endswith(".json") for path in _paths(group)} != {True, False}:
+            return {}
+        return {"without the .json files": [*self.inputs, "--exclude", "*.json"]}
 
     def _aligned(self) -> Choices:
         return {"columns of the same rows, side by side": ["--aligned", *self.inputs]}
