@@ -125,6 +125,37 @@ def test_output_layout(text, out, options, files):
     assert sorted(result.files) == [f"out/{name}" for name in files if "rowdeal" not in name]
 
 
+@pytest.mark.parametrize("out", ["all.txt", "all.txt.gz", "all.zst"])
+def test_parts_go_into_one_file_that_is_named_as_one(here, out):
+    write("in/0.txt.gz", LINES[:40])
+    write("in/1.txt.gz", LINES[40:])
+    rowdeal.shuffle("in", out, seed=SEED)
+    assert read_lines(out) == shuffled(LINES)
+    rowdeal.verify(out, against="in", seed=SEED)
+    assert rowdeal.shuffle("in", "folder.txt/", seed=SEED).files == ("folder.txt/0000.txt.gz",)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "hint"), [("t.csv", 100, "--no-header"), ("t.tsv", 101, "give --header")]
+)
+def test_one_row_of_difference_points_to_a_header(text, name, rows, hint):
+    with pytest.raises(AlignmentError, match=hint):
+        rowdeal.info([text, write(name, numbered_lines(rows))])
+
+
+@pytest.mark.parametrize(
+    ("valid", "paths"), [(50, ["p/valid/train.txt", "p/train/train.txt"]), (10, ["b.txt", "a.txt"])]
+)
+def test_predictions_for_each_split_must_come_in_their_order(text, valid, paths):
+    rowdeal.shuffle(text, "out", seed=SEED, split={"valid": valid, "train": "rest"})
+    for split, path in zip(["valid", "train"], paths, strict=True):
+        write(path, read(f"out/{split}/t.txt"))
+    with pytest.raises(AlignmentError, match="which is valid, train"):
+        rowdeal.unshuffle(sorted(paths), "back.txt", like="out", concat=True)
+    rowdeal.unshuffle(paths, "back.txt", like="out", concat=True)
+    assert read_lines("back.txt") == LINES
+
+
 def test_input_in_parts_goes_out_in_parts_of_a_million_rows(here):
     write("in/m.00.bin", bytes(2_000_001))
     result = rowdeal.shuffle("in", "out", seed=SEED, dim=1, dtype="uint8")

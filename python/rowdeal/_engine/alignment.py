@@ -8,6 +8,7 @@ from rowdeal._formats import Format
 from rowdeal._formats.raw import Raw
 from rowdeal._inputs.columns import Column
 from rowdeal._inputs.discovery import likely_missing
+from rowdeal._names import format_suffix
 from rowdeal._numbers import plural
 
 
@@ -50,7 +51,11 @@ def _unequal(
     short, long = sorted((column.column.found.paths for column in columns), key=len)
     if len(short) < len(long) and (missing := likely_missing(short, long)):
         return AlignmentError(f"{message}; is {missing} missing?")
-    for column, ours, theirs in zip(columns, rows, reversed(rows), strict=True):
+    for name, column, ours, theirs in zip(names, columns, rows, reversed(rows), strict=True):
+        if column.format.has_header and ours + 1 == theirs:
+            return AlignmentError(f"{message}; if {name} has no header, give --no-header")
+        if format_suffix(name) == ".tsv" and not column.format.has_header and ours == theirs + 1:
+            return AlignmentError(f"{message}; if {name} has a header, give --header")
         if isinstance(column.format, Raw) and ours and theirs:
             dim, rest = divmod(ours * column.format.shape[0], theirs)
             if not rest:

@@ -16,7 +16,9 @@ from rowdeal._engine.plan import Plan, least_writing_memory
 from rowdeal._engine.source import Input
 from rowdeal._errors import LayoutError
 from rowdeal._formats import Table
+from rowdeal._formats.tables import spec_by_name
 from rowdeal._jobs.options import JobOptions, checked_tmp_dir, input_options, layout_of, runner_of
+from rowdeal._names import format_suffix, split_codec
 from rowdeal._numbers import plural, show_size
 from rowdeal._output import layout as layouts
 from rowdeal._output import manifest as manifests
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
     from rowdeal._engine.gathering import Written
     from rowdeal._inputs.columns import Column
-    from rowdeal._inputs.discovery import Path, Source
+    from rowdeal._inputs.discovery import Found, Path, Source
     from rowdeal._output.layout import Cutting, Target
     from rowdeal._tasks import Order
 
@@ -134,9 +136,8 @@ class Job:
                 with stream:
                     raise LayoutError(f"the output would be written to {name}, which is an input")
             return stream
-        is_folder = bool(
-            is_many or not found.one_file or out.endswith("/") or _places.is_folder(out)
-        )
+        is_file = found.one_file or _is_named_as_file(out, found)
+        is_folder = bool(is_many or not is_file or out.endswith("/") or _places.is_folder(out))
         overwrite = bool(options.get("overwrite"))
         kind: Callable[..., Destination] = Staging
         if _places.is_url(out):
@@ -222,6 +223,14 @@ def _is_stream(out: str) -> bool:
     if out in ("/dev/stdout", "/dev/stderr") or out.startswith(("/dev/fd/", "/proc/self/fd/")):
         return True  # renaming onto one of these would replace the link, not fill the file
     return os.path.exists(out) and not os.path.isfile(out) and not os.path.isdir(out)
+
+
+def _is_named_as_file(out: str, found: Found) -> bool:
+    """Nobody means a folder by `all.jsonl.gz`, but folders of tables are often `NAME.parquet`."""
+    if len(found.columns) > 1 or spec_by_name(out):
+        return False
+    suffix = format_suffix(found.columns[0].paths[0])
+    return bool(split_codec(out)[1] or (suffix and out.lower().endswith(suffix)))
 
 
 def _record(target: Target, written: list[Written]) -> ColumnRecord:

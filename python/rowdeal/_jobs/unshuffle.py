@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter
+from functools import reduce
+from operator import and_
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rowdeal import _places
@@ -15,9 +19,11 @@ from rowdeal._numbers import plural
 from rowdeal._permutation import checked_seed
 
 if TYPE_CHECKING:
+    from rowdeal._engine.counting import Measured
     from rowdeal._engine.source import Input
     from rowdeal._inputs.discovery import Path, Source
     from rowdeal._output.layout import Cutting
+    from rowdeal._output.manifest import Manifest
     from rowdeal._tasks import Order
 
 
@@ -52,7 +58,7 @@ class _Unshuffle(Operation):
     def __init__(self, seed: int | None, like: str | None) -> None:
         self.seed = None if seed is None else checked_seed(seed)
         self._like = like
-        self._shuffles: dict[str, int] = {}  # the source's rows, by the folder that records them
+        self._shuffles: dict[str, Manifest] = {}  # by folder
 
     def find_seed(self, source: Input) -> None:
         # With a seed given, a manifest counts only if it lists these very files.
@@ -71,7 +77,7 @@ class _Unshuffle(Operation):
                     f"{name} holds {earlier.rows:,} of {plural(earlier.source_rows, 'row')}; "
                     "a sample or one split cannot be unshuffled"
                 )
-            self.seed, self._shuffles[name] = earlier.seed, earlier.source_rows
+            self.seed, self._shuffles[name] = earlier.seed, earlier
         if self.seed is None:
             raise ValueError(f"there is no {MANIFEST} beside the input; give --seed or --like")
 
@@ -82,13 +88,39 @@ class _Unshuffle(Operation):
         return [] if self._like is None else [os.path.join(self._like, MANIFEST)]
 
     def select(self, job: Job, rows: int) -> tuple[Order, Cutting]:
-        for folder, shuffled in self._shuffles.items():
-            if rows != shuffled:
+        for folder, earlier in self._shuffles.items():
+            if rows != earlier.rows:
                 name = job.input.found.columns[0].name
                 raise AlignmentError(
-                    f"{name} has {plural(rows, 'row')}, but {folder} has {shuffled:,}"
+                    f"{name} has {plural(rows, 'row')}, but {folder} has {earlier.rows:,}"
                 )
+            for column in job.measured:
+                _check_part_order(column, folder, earlier)
         return unshuffle_order(rows, self.seed), job.layout.cut({None: rows}, job.came_in_parts)
+
+
+def _check_part_order(column: Measured, folder: str, earlier: Manifest) -> None:
+    """A shell lists `test train valid` by name, which is seldom the order of their positions."""
+    sizes = [sum(split.part_rows) for split in earlier.splits]
+    part_sizes = [rows for split in earlier.splits for rows in split.part_rows]
+    given = column.part_rows
+    by_size = given not in (sizes, part_sizes) and sorted(given) in map(sorted, (sizes, part_sizes))
+
+    names = [split.name for split in earlier.splits if split.name]
+    paths = [part.file.name for part in column.column.parts]
+    named = [Counter({at: _uses(name, path) for at, name in enumerate(names)}) for path in paths]
+    in_all = reduce(and_, named)
+    places = [min(each - in_all) for each in named if len(each - in_all) == 1]
+    if by_size or places != sorted(places):
+        order = f"its splits, which is {', '.join(names)}" if names else "its parts"
+        raise AlignmentError(
+            f"the parts of {column.column.name} are not in the order of {folder}; "
+            f"name them after --concat in the order of {order}"
+        )
+
+
+def _uses(word: str, path: str) -> int:
+    return len(re.findall(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", path))
 
 
 def unshuffle_order(rows: int, seed: int | None) -> Order:
