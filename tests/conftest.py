@@ -4,7 +4,7 @@ import pytest
 
 from rowdeal._engine.runner import Runner
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.resuming", "tests.support")
 
 from tests import support  # noqa: E402
 
