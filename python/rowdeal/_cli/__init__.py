@@ -1,9 +1,9 @@
 """The `rowdeal` command: parses arguments, calls the public function, and explains a failure."""
 
+import gc
 import os
 import signal
 import sys
-import threading
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -11,10 +11,12 @@ import rowdeal
 from rowdeal._cli.arguments import parse
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+_OBJECTS_PER_COLLECTION = 50_000  # more than importing makes
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         for number in _SIGNALS:
             # Under nohup, a hang-up is meant to be ignored.
@@ -23,10 +25,10 @@ def main() -> NoReturn:
         status = _run(*parse(sys.argv[1:]))
     except KeyboardInterrupt as error:
         status = _explain(error, "interrupted", _INTERRUPTED)
-    # Python's own exit would flush a closed pipe again, or wait for a task that has yet to stop.
-    if threading.active_count() > 1 or not _can_flush():
-        os._exit(status)
-    sys.exit(status)
+    # Python's own exit would flush a closed pipe again, wait for a task that has yet to stop, and
+    # take a tenth of a small job's time.
+    _flush()
+    os._exit(status)
 
 
 def _run(command: str, options: dict[str, Any]) -> int:
@@ -71,10 +73,7 @@ def _explain(error: BaseException, message: str, status: int) -> int:
     return status
 
 
-def _can_flush() -> bool:
-    try:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
+def _flush() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
             stream.flush()
-    except OSError:
-        return False
-    return True
