@@ -7,7 +7,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Ca
 
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo test test-integration test-all lint bench dist clean
+.PHONY: build demo test test-integration test-all lint bench wheel dist clean
 
 # An installed wheel has its bytecode too. Without it, the command takes twice as long to start.
 build: $(NATIVE)
@@ -31,7 +31,7 @@ test-all: test test-integration
 
 lint: $(VENV)/has-lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --release --locked --all-targets -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -40,8 +40,12 @@ lint: $(VENV)/has-lint
 bench: build $(VENV)/has-bench
 	$(BIN)/pytest benches $(BENCH)
 
-dist: $(VENV)/ready
-	$(BIN)/maturin build --release --sdist --out dist
+wheel: $(VENV)/ready
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --strip --out dist
+
+dist: wheel
+	$(BIN)/maturin sdist --out dist
 
 clean:
 	rm -rf $(VENV) $(NATIVE) target dist demo .bench
