@@ -60,6 +60,9 @@ def test_no_dictionary_brings_a_forgotten_value_into_a_batch(box, name):
             "map": pa.MapArray.from_arrays(ends, pa.array(["key"] * ROWS), coded),
         }
     )
+    if name == "t.arrow":
+        wrapped = pa.ExtensionArray.from_storage(pa.opaque(coded.type, "a", "b"), coded)
+        table = table.append_column("extension", wrapped)
     WRITERS[name](table, name)
     box.forget(5)
     (batch,) = box.batches(rowdeal.open(name), 0, batch_size=ROWS)

@@ -33,6 +33,9 @@ def _plain_type(kind: Any) -> Any:
     match kind:
         case arrow.DictionaryType():
             return _plain_type(kind.value_type)
+        case arrow.BaseExtensionType():
+            storage = _plain_type(kind.storage_type)
+            return kind if storage == kind.storage_type else storage
         case arrow.StructType():
             return arrow.struct(list(map(_plain_field, kind)))
         case arrow.MapType():
