@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import sys
 from pathlib import Path
 
 import fsspec
@@ -227,3 +228,75 @@ def test_a_secret_in_a_url_is_refused_and_not_repeated(url, place):
     message = cli("shuffle", *(url if word == "URL" else word for word in place), status=2).stderr
     assert "password or a query" in message
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize("name", ["a::b", "a b#c", "a%20+é", "a[1]*?"])
+def test_a_name_stands_for_that_object_alone(files, name):
+    files.pipe_file("/b/a", b"mine\n")
+    files.pipe_file(f"/b/{name}/{name}.txt", support.joined(numbered_lines(9)))
+    before = objects()
+    for seed in (1, SEED):
+        rowdeal.shuffle(f"memory://b/{name}", f"memory://b/{name}-out", seed=seed, overwrite=True)
+    assert objects(f"{name}-out/")[f"{name}.txt"] == support.joined(shuffled(numbered_lines(9)))
+    assert before.items() < objects().items()
+    assert len(objects()) == len(before) + 2
+
+
+def test_a_name_that_s3fs_would_cut_short_is_refused(files):
+    files.pipe_file("/b/odd/a.txt?versionId=1", b"x\n")
+    with pytest.raises(rowdeal.LayoutError, match="rename it"):
+        rowdeal.info("memory://b/odd")
+
+
+def test_an_input_is_known_under_another_scheme(monkeypatch):
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "alias", MemoryFileSystem)
+    strip = MemoryFileSystem._strip_protocol
+    monkeypatch.setattr(
+        MemoryFileSystem, "_strip_protocol", staticmethod(lambda p: strip(p.split("://")[-1]))
+    )
+    with pytest.raises(rowdeal.LayoutError, match="which is an input"):
+        rowdeal.shuffle(IN, "alias://b/in", seed=SEED, overwrite=True)
+
+
+def test_a_folder_is_not_put_beside_an_object_of_its_name(files):
+    files.pipe_file("/b/out", b"mine")
+    with pytest.raises(NotADirectoryError):
+        rowdeal.shuffle(IN, OUT, seed=SEED, overwrite=True)
+    assert objects("out") == {"": b"mine"}
+
+
+def test_a_whole_bucket_is_a_folder(files):
+    rowdeal.shuffle(write("a.txt", numbered_lines(9)), "memory://new", seed=SEED)
+    assert files.find("/new") == ["/new/a.txt", "/new/rowdeal.json"]
+
+
+@pytest.mark.parametrize("is_folder", [False, True])
+def test_an_object_that_appears_during_the_run_is_kept(files, monkeypatch, is_folder):
+    files.pipe_file("/b/out/README.md", b"notes")
+    hooks.before_task(monkeypatch, "gather", lambda: files.pipe_file("/b/out/a.txt", b"mine"))
+    source, out = write("a.txt", numbered_lines(9)), OUT if is_folder else f"{OUT}/a.txt"
+    with pytest.raises(FileExistsError):
+        rowdeal.shuffle(source, out, seed=SEED, overwrite=is_folder)
+    assert objects("out/") == {"README.md": b"notes", "a.txt": b"mine"}
+
+
+def test_a_run_that_was_taken_for_dead_neither_publishes_nor_deletes(files, monkeypatch):
+    def take_over():
+        files.pipe_file("/b/out/.rowdeal-unfinished/claim", b"of the next run")
+        theirs.update(objects())
+
+    theirs = {}
+    monkeypatch.setattr(claim, "BEAT_SECONDS", 600)
+    hooks.before_call(monkeypatch, Bucket, "publish", take_over)
+    with pytest.raises(OSError, match="Another run"):
+        rowdeal.shuffle(IN, OUT, seed=SEED)
+    assert objects() == theirs
+
+
+def test_a_run_killed_between_its_manifests_needs_no_overwrite(files, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Bucket, "_clear", lambda _: None)
+        rowdeal.shuffle(IN, OUT, seed=SEED, split="valid=10,train=rest")
+    files.rm_file("/b/out/rowdeal.json")
+    rowdeal.shuffle(IN, OUT, seed=SEED, split="valid=10,train=rest")
+    assert rowdeal.verify(OUT, IN).rows == corpus.ROWS

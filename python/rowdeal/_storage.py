@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rowdeal._errors import UploadError
+from rowdeal._errors import LayoutError, UploadError
 from rowdeal._extras import import_extra
 from rowdeal._numbers import MiB, ceil_div
 from rowdeal._places import ObjectStat, each
@@ -35,6 +35,7 @@ _LASTING = {
     IsADirectoryError: errno.EISDIR,
 }
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "created")
+_VERSION_QUERY = "?versionId="
 
 
 def stat(url: str) -> ObjectStat:
@@ -52,6 +53,12 @@ def kind(url: str) -> str | None:
         return str(_request(url, lambda files, path: files.info(path))["type"])
     except FileNotFoundError:
         return None
+
+
+def is_within(url: str, top: str) -> bool:
+    """Whether `url` is `top` or lies below it, also under another scheme such as `s3a`."""
+    (files, path), (top_files, top_path) = _locate(url), _locate(top)
+    return files == top_files and f"{path}/".startswith(f"{top_path.rstrip('/')}/")
 
 
 def files_below(folder: str) -> list[str]:
@@ -144,11 +151,14 @@ class Upload:
 
 def _locate(url: str) -> tuple[Any, str]:
     fsspec = import_extra("fsspec", "s3")
+    if _VERSION_QUERY in url:
+        raise LayoutError(f"{url} cannot be told from a version of another object; rename it")
     try:
-        # A cached listing would hide what workers have written.
-        return fsspec.core.url_to_fs(url, use_listings_cache=False)  # type: ignore[no-any-return]
+        # fsspec takes `::` for a chain of URLs. A cached listing would hide what workers wrote.
+        files, path = fsspec.core.url_to_fs(url.replace("::", "\0"), use_listings_cache=False)
     except ImportError as error:
         raise ModuleNotFoundError(f"{url}: {error}") from None
+    return files, path.replace("\0", "::")
 
 
 def _request(url: str, request: Callable[[Any, str], T]) -> T:

@@ -270,7 +270,7 @@ def _refuse_unfinished(folder: str) -> None:
     if holds(WORK_FOLDER) and not holds(MANIFEST):
         raise LayoutError(
             f"{folder} is an unfinished output: it holds {WORK_FOLDER} and no {MANIFEST}; "
-            "run the command that was writing it again"
+            "run the command that was writing it again, or leave it out with --exclude"
         )
 
 

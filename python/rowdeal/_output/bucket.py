@@ -40,11 +40,16 @@ class Bucket(Destination):
         self, out: str, *, is_folder: bool, overwrite: bool, tmp_dir: str | None, inputs: Stamps
     ) -> None:
         super().__init__(tmp_dir)
-        self._url, self.is_folder = _places.absolute(out), is_folder
+        self._url = _places.absolute(out)
+        is_whole_bucket = "/" not in self._url.partition("://")[2]
+        self.is_folder = is_folder = is_folder or is_whole_bucket
         self._overwrite, self._tmp_dir = overwrite, tmp_dir
-        for path in inputs.stats:
-            if f"{path}/".startswith(f"{self._url}/"):
+        for path in filter(_places.is_url, inputs.stats):
+            if _storage.is_within(path, self._url):
                 raise LayoutError(f"the output would replace or join {path}, which is an input")
+        if is_folder and _places.is_file(self._url):
+            # Both could exist, and readers would find the object.
+            raise NotADirectoryError(errno.ENOTDIR, "This output must be a folder", self._url)
         parent, name = os.path.split(self._url)
         self._top = self._url if is_folder else parent
         self._work = f"{self._top}/{'' if is_folder else f'.{name}'}{WORK_FOLDER}"
@@ -59,12 +64,7 @@ class Bucket(Destination):
         self._finish_publishing()
         if self._is_complete():
             self._clear()
-        if self.is_folder:
-            found = (url for url in _storage.files_below(self._url) if not self._is_work(url))
-            self._present = set(found) - set(self._recall(_PLACED) or ())
-        if (self._present or _places.is_file(self._url)) and not self._overwrite:
-            reason = "The output exists; --overwrite replaces it"
-            raise FileExistsError(errno.EEXIST, reason, self._url)
+        self._present = self._find_present()
         is_staged = self._is_staged
         if resumable:
             self.journal = _Journal(f"{self._work}/{_JOURNAL}", lambda: f"{identity()} {is_staged}")
@@ -75,7 +75,7 @@ class Bucket(Destination):
 
     def close(self, error: BaseException | None) -> None:
         try:
-            if self._claim.is_lost or not self._is_open:
+            if not (self._is_open and self._claim.is_held()):
                 return
             if error and self._is_worth_keeping(error):
                 error.add_note(f"The work so far is in {self._work}; the same command resumes it.")
@@ -109,12 +109,13 @@ class Bucket(Destination):
         self._parts = parts
         if not self._is_staged:
             self._record(_PLACED, list(map(self._final, parts)))
-        elif strays := self._present.intersection(map(self._final, parts)) - set(self._old()):
-            reason = "This is in the way, and no manifest lists it as an earlier output"
-            raise FileExistsError(errno.EEXIST, reason, min(strays))
+        else:
+            self._refuse_strays(self._present, parts)
 
     def publish(self, manifests: dict[str, str]) -> None:
-        self._claim.check()
+        self._claim.confirm()
+        if self._is_staged:  # objects may have appeared during the run
+            self._refuse_strays(self._find_present(), [*self._parts, *manifests])
         for path, text in manifests.items():
             _storage.write(self.staged(path), text.encode())
         if self._is_staged:
@@ -128,8 +129,20 @@ class Bucket(Destination):
     def _final(self, part: str) -> str:
         return f"{self._top}/{part}"
 
-    def _is_work(self, url: str) -> bool:
-        return url.startswith(f"{self._work}/")
+    def _find_present(self) -> set[str]:
+        """What others have put into the output's folder. That takes `--overwrite`."""
+        found = _storage.files_below(self._url) if self.is_folder else []
+        present = {url for url in found if not url.startswith(f"{self._work}/")}
+        present -= set(self._placed())
+        if (present or _places.is_file(self._url)) and not self._overwrite:
+            reason = "The output exists; --overwrite replaces it"
+            raise FileExistsError(errno.EEXIST, reason, self._url)
+        return present
+
+    def _refuse_strays(self, present: set[str], files: list[str]) -> None:
+        if strays := present.intersection(map(self._final, files)) - set(self._old()):
+            reason = "This is in the way, and no manifest lists it as an earlier output"
+            raise FileExistsError(errno.EEXIST, reason, min(strays))
 
     def _old(self) -> list[str]:
         """What may be replaced, with the manifest last."""
@@ -162,21 +175,20 @@ class Bucket(Destination):
     def _clear(self) -> None:
         """The journal goes first, as it vouches for the rest, and the records of the rest last."""
         _storage.remove_tree(f"{self._work}/{_JOURNAL}")
-        if (placed := self._ours(self._recall(_PLACED) or [])) and not self._is_complete():
-            folders = {os.path.dirname(url) for url in placed}
-            _storage.remove([*placed, *self._manifests_above(folders)])
+        if not self._is_complete():
+            _storage.remove(self._placed())
         if scratch := self._recall(_LINK):
             remove_scratch(scratch)
         self._scratch = None
         claim = f"{self._work}/{_CLAIM}"
         _storage.remove([url for url in _storage.files_below(self._work) if url != claim])
 
-    def _manifests_above(self, folders: set[str]) -> set[str]:
-        """Those of splits, which are written just before the output's own."""
-        splits = {
-            folder.removeprefix(self._url).lstrip("/").partition("/")[0] for folder in folders
-        }
-        return {self._final(f"{split}/{MANIFEST}") for split in splits if split}
+    def _placed(self) -> list[str]:
+        """The parts, and the manifests of splits, which are written before the output's own."""
+        parts = self._ours(self._recall(_PLACED) or [])
+        paths = (url.removeprefix(f"{self._url}/") for url in parts)
+        splits = {path.partition("/")[0] for path in paths if "/" in path}
+        return [*parts, *(self._final(f"{split}/{MANIFEST}") for split in splits)]
 
     def _ours(self, urls: list[str]) -> list[str]:
         """A record is only data, and must not lead to the deletion of anything else."""

@@ -21,23 +21,33 @@ class Claim:
         self._url, self._token = url, os.urandom(8).hex().encode()
         self._refusal = OSError(errno.EBUSY, "Another run is writing this output", output)
         self._released = threading.Event()
-        self.is_lost = False
+        self._is_lost = False
         self._remove_if_dead()
         with suppress(FileExistsError):
             _storage.write(url, self._token, is_new=True)
-        if not self._read().startswith(self._token):
-            raise self._refusal
+        self.confirm()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._heart.start()
 
-    def check(self) -> None:
-        if self.is_lost:
+    def confirm(self) -> None:
+        if not self.is_held():
             raise self._refusal
+
+    def check(self) -> None:
+        """Makes no request, so it knows only what the last beat found."""
+        if self._is_lost:
+            raise self._refusal
+
+    def is_held(self) -> bool:
+        """Asks anew, since a run that stood still may have been taken for dead."""
+        if not self._read().startswith(self._token):
+            self._is_lost = True
+        return not self._is_lost
 
     def release(self) -> None:
         self._released.set()
         self._heart.join()
-        if not self.is_lost:
+        if self.is_held():
             _storage.remove([self._url])
 
     def _read(self) -> bytes:
@@ -60,7 +70,6 @@ class Claim:
             if self._released.wait(BEAT_SECONDS):
                 return
             with suppress(OSError):  # an outage is for the job's own requests to report
-                self.is_lost = not self._read().startswith(self._token)
-                if self.is_lost:
+                if not self.is_held():
                     return
                 _storage.write(self._url, b"%b %d" % (self._token, beat))
