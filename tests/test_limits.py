@@ -8,6 +8,8 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rowdeal
@@ -60,6 +62,13 @@ def test_peak_memory(here, large, job, threads):
     assert metered("shuffle", large / name, "-o", "out/", *options)[1] < 8 + MARGIN
     assert metered("verify", "out", *options[-4:])[1] < 8 + MARGIN
     shutil.rmtree("out")
+
+
+def test_peak_memory_of_a_wide_table(here):
+    values = np.random.default_rng(0).random((1000, 20_000), np.float32)
+    pq.write_table(pa.table(list(values), list(map(str, range(1000)))), "in.parquet", 5000)
+    options = "--memory", "300M", "--threads", 2
+    assert metered("shuffle", "in.parquet", "-o", "out/", *options)[1] < 300 + MARGIN
 
 
 @pytest.mark.parametrize("filler", [1, 40], ids=["memory", "spill"])

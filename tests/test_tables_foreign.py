@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyarrow.parquet.encryption as pe
 import pytest
 
 import rowdeal
@@ -191,3 +192,33 @@ def test_a_batch_beyond_the_budget_names_the_memory(suffix):
     with pytest.raises(rowdeal.BudgetError, match="--memory"):
         rowdeal.info(source, memory="16M")
     assert rowdeal.info(source, memory="1G")["rows"] == len(table)
+
+
+def test_hive_partitions_are_dropped_only_on_request():
+    table = pa.table({"id": range(8), "year": [2023, 2024] * 4})
+    pq.write_to_dataset(table, "in", ["year"], basename_template="part-{i}.parquet")
+    with pytest.raises(rowdeal.LayoutError, match=r"(?s)field year .* --concat"):
+        rowdeal.shuffle("in", "out", seed=SEED)
+    files = rowdeal.shuffle("in", "out", seed=SEED, concat=True).files
+    assert [Path(file).parent.name for file in files] == ["out"]
+    assert rowdeal.shuffle("in/year=2023", "one", seed=SEED).rows == 4
+
+
+def test_a_dictionary_and_a_number_may_share_a_name():
+    table = pa.table([pa.array(["a", "b", "c"]).dictionary_encode(), [1, 2, 3]], names=["x", "x"])
+    rowdeal.shuffle(write_table("in.parquet", table), "out.parquet", seed=SEED)
+    assert pq.ParquetFile("out.parquet").read().equals(table.take(order(3)))
+
+
+@pytest.mark.parametrize(("is_plain", "complaint"), [(False, "encrypted"), (True, "not valid")])
+def test_an_encrypted_file_is_refused(is_plain, complaint):
+    class Keys(pe.KmsClient):
+        def wrap_key(self, key, _):
+            return key.hex()
+
+    keys = pe.EncryptionConfiguration("f", column_keys={"k": ["n"]}, plaintext_footer=is_plain)
+    factory = pe.CryptoFactory(lambda _: Keys())
+    properties = factory.file_encryption_properties(pe.KmsConnectionConfig(), keys)
+    pq.write_table(pa.table({"n": range(99)}), "in.parquet", encryption_properties=properties)
+    with pytest.raises(rowdeal.FormatError, match=rf"in\.parquet: .*{complaint}"):
+        rowdeal.shuffle("in.parquet", "out/", seed=SEED)

@@ -16,6 +16,7 @@ SPECS = ("parquet", "arrow")
 SMALLEST_GROUP = MiB  # the decoded rows of a row group or record batch
 
 _PARQUET_MAGIC, _ARROW_FILE_MAGIC, _ARROW_STREAM_START = b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff"
+_ENCRYPTED_MAGIC = b"PARE"
 _SUFFIXES = {
     **dict.fromkeys((".parquet", ".parq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather"), "arrow"),
@@ -87,4 +88,6 @@ def container(head: Head, spec: str) -> str:
         return "parquet"
     if spec == "arrow" and head.data.startswith((_ARROW_FILE_MAGIC, _ARROW_STREAM_START)):
         return "arrow_file" if head.data.startswith(_ARROW_FILE_MAGIC) else "arrow_stream"
+    if head.data.startswith(_ENCRYPTED_MAGIC):
+        head.refuse("it is encrypted")
     head.refuse(f"it does not start as {spec.capitalize()} data does")

@@ -173,6 +173,9 @@ def _joined(listing: Listing, allow_gaps: bool, name: str | None = None) -> Foun
     in_parts = len(paths) > 1 or any(each.in_parts for each in series)
     if name is not None:
         found = _plain(file_name(name, like=paths[0]), paths)._replace(name=name)
+    elif any(each.partition_key() for each in series):
+        # Under a folder such as year=0000, readers would give every row that year.
+        found = _plain(file_name(DEFAULT_STEM, paths[0]), paths)
     elif len(series) == 1:
         found = _numbered(series[0])
     else:

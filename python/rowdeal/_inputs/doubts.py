@@ -79,6 +79,12 @@ class Doubts(NamedTuple):
             self._ask(self._separate(splits), choices)
 
     def check_parts(self, column: Series) -> None:
+        if (key := column.partition_key()) and not self.is_output():
+            self._ask(
+                f"the field {key} is in the names of folders such as "
+                f"{os.path.dirname(column.paths[0])}, and rows that move would lose it",
+                {"shuffle the rows without it": ["--concat", *self._select(column.paths)]},
+            )
         if rivals := column.rivals():
             self._ask(
                 f"{rivals[0]} and {rivals[1]} are not parts of one set; "

@@ -14,6 +14,7 @@ from rowdeal._names import (
     DEFAULT_DIGITS,
     DEFAULT_STEM,
     PartNames,
+    format_suffix,
     numbered,
     split_codec,
     visible,
@@ -89,6 +90,16 @@ class Series:
                 same_set = slots[: at - 1] == next_slots[: at - 1]
                 if same_set and int(slots[at]) != int(next_slots[at]):
                     return path, next_path
+        return None
+
+    def partition_key(self) -> str | None:
+        """The field of Parquet parts that lie in several folders such as `year=2024`."""
+        if format_suffix(self.paths[0]) != ".parquet":
+            return None
+        for at in self._varying:
+            name = "".join(self._text[: at + 1]).rpartition("/")[2]
+            if "=" in name and "/" in "".join(self._text[at + 1 :]):
+                return name.partition("=")[0]
         return None
 
     def missing(self) -> str | None:

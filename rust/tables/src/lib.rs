@@ -65,6 +65,8 @@ pub struct Template {
     container: Container,
     /// A Parquet file or an Arrow stream with no rows.
     empty: ByteBuf,
+    /// Those that have a Parquet writer each. Arrow needs none.
+    leaves: u64,
     categories: Vec<Categories>,
 }
 

@@ -7,6 +7,8 @@ use crate::{Compression, Container, Result, Template, ipc, parquet};
 
 /// A batch, its pages and a compressor.
 const ENCODER_BYTES: u64 = 8 << 20;
+/// The writer of a Parquet column that waits for its turn.
+const LEAF_BYTES: u64 = 48 << 10;
 
 #[derive(Deserialize)]
 pub struct Settings {
@@ -33,9 +35,11 @@ impl Settings {
             }
             _ => 1,
         };
-        // An encoder has its rows and what it makes of them. Meanwhile, the next group is
-        // collected and the one before is written.
-        encoders * (2 * group + ENCODER_BYTES) + 3 * group
+        // An encoder has its rows and what it makes of them, and for a wide table their arrays too.
+        // Meanwhile, the next group is collected and the one before is written.
+        let leaves = self.template.leaves;
+        let copies = 2 + u64::from(leaves > parquet::MOST_WRITTEN_AT_ONCE as u64);
+        encoders * (copies * group + ENCODER_BYTES + leaves * LEAF_BYTES) + 3 * group
     }
 }
 

@@ -7,4 +7,4 @@ mod reader;
 mod writer;
 
 pub use reader::{decode, inspect};
-pub use writer::Writer;
+pub use writer::{MOST_WRITTEN_AT_ONCE, Writer};

@@ -31,6 +31,8 @@ const MOST_BATCH_ROWS: u64 = 8192;
 const LARGEST_HELD_GROUP: u64 = 8 << 20;
 /// An offset index spends at most about this much on a page.
 const INDEX_BYTES_PER_PAGE: u64 = 16;
+/// The state of a decompressor, of which each column has its own.
+const ZSTD_BYTES: u64 = 64 << 10;
 
 impl Length for Cursor {
     fn len(&self) -> u64 {
@@ -72,6 +74,7 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
     }
     let properties = WriterProperties::builder().set_key_value_metadata(pairs.cloned()).build();
     let empty = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties.into())?;
+    let footer_bytes = metadata.memory_size() as u64;
     Ok(Inspected {
         fields,
         rows: Some(
@@ -84,9 +87,10 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
         template: Template {
             container: Container::Parquet,
             empty: empty.into_inner()?.into(),
+            leaves: stored.num_columns() as u64,
             categories: categories(&cursor, &metadata, &schema)?,
         },
-        groups: metadata.row_groups().iter().map(measure).collect(),
+        groups: metadata.row_groups().iter().map(|group| measure(group, footer_bytes)).collect(),
     })
 }
 
@@ -217,7 +221,7 @@ fn decoded_bytes(group: &RowGroupMetaData) -> u64 {
     group.columns().iter().map(decoded).fold(0, u64::saturating_add)
 }
 
-fn measure(group: &RowGroupMetaData) -> Group {
+fn measure(group: &RowGroupMetaData, footer_bytes: u64) -> Group {
     let pages = group.columns().iter().map(page_memory).fold(0, u64::saturating_add);
     let held = held_range(group).map_or(0, |range| range.end - range.start);
     let decoded_bytes = decoded_bytes(group);
@@ -226,7 +230,7 @@ fn measure(group: &RowGroupMetaData) -> Group {
     Group {
         stored_bytes: group.compressed_size() as u64,
         decoded_bytes,
-        memory: pages.saturating_add(held + batch),
+        memory: pages.saturating_add(held + batch + footer_bytes),
     }
 }
 
@@ -249,5 +253,6 @@ fn page_memory(chunk: &ColumnChunkMetaData) -> u64 {
         chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset().abs_diff(start));
     let dictionary = dictionary.min(stored).saturating_mul(decoded.div_ceil(stored.max(1)));
     let held = dictionary.saturating_add((decoded / pages.max(1)).saturating_mul(2));
-    held.min(decoded).saturating_add(stored / pages.max(1))
+    let codec = if matches!(chunk.compression(), Codec::ZSTD(_)) { ZSTD_BYTES } else { 0 };
+    held.min(decoded).saturating_add(stored / pages.max(1)).saturating_add(codec)
 }

@@ -5,10 +5,13 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
 
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, SchemaRef};
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
@@ -23,6 +26,9 @@ use crate::writer::{GroupWriter, Settings};
 use crate::{Categories, Compression, Result};
 
 const BATCH_BYTES: usize = 256 << 10;
+/// A column that is being written has a dictionary and a compressor, which take megabytes. So the
+/// fields of a wider table are written one after another.
+pub const MOST_WRITTEN_AT_ONCE: usize = 4;
 
 enum Chunk {
     Plain(ArrowColumnChunk),
@@ -59,7 +65,9 @@ impl Writer {
             properties.clone(),
         )?;
         let categories = schema.fields().iter().map(|field| {
-            settings.template.categories.iter().find(|each| each.field == *field.name()).cloned()
+            let named = settings.template.categories.iter().find(|c| c.field == *field.name());
+            // Fields may share a name.
+            named.filter(|_| *field.data_type() == DataType::Binary).cloned()
         });
         Ok(Self {
             file: SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties)?,
@@ -134,40 +142,52 @@ struct GroupEncoder {
 
 impl GroupEncoder {
     fn encode(&self, mut rows: &[u8]) -> Result<Vec<Chunk>> {
-        let mut writers = self.writers.create_column_writers(0)?;
-        let mut categorical = vec![Vec::new(); self.categories.len()];
+        let (fields, leaves) = (self.schema.fields(), self.stored.num_columns());
+        let mut writers: Vec<Vec<_>> = fields.iter().map(|_| Vec::new()).collect();
+        for (leaf, writer) in self.writers.create_column_writers(0)?.into_iter().enumerate() {
+            writers[self.stored.get_column_root_idx(leaf)].push(writer);
+        }
+        let mut waiting = vec![Vec::new(); fields.len()];
         let mut batches = BatchBuilder::new(self.schema.clone(), &[]);
         while !rows.is_empty() {
-            let batch = batches.take(&mut rows, BATCH_BYTES.max(8192 * writers.len()))?;
-            let mut writers = writers.iter_mut();
-            for (index, (field, array)) in
-                self.schema.fields().iter().zip(batch.columns()).enumerate()
-            {
-                for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
-                    match self.categories[index] {
-                        Some(_) => categorical[index].push(array.as_binary().clone()),
-                        None => writer.write(leaf)?,
-                    }
+            let batch = batches.take(&mut rows, BATCH_BYTES.max(8192 * leaves))?;
+            for (index, array) in batch.columns().iter().enumerate() {
+                if leaves <= MOST_WRITTEN_AT_ONCE && self.categories[index].is_none() {
+                    write(&fields[index], array, &mut writers[index])?;
+                } else {
+                    waiting[index].push(array.clone());
                 }
             }
         }
         let mut chunks = Vec::new();
-        for (leaf, writer) in writers.into_iter().enumerate() {
-            let (column, index) = (self.stored.column(leaf), self.stored.get_column_root_idx(leaf));
+        for (index, (mut writers, arrays)) in writers.into_iter().zip(waiting).enumerate() {
             if let Some(categories) = &self.categories[index] {
-                let (bytes, closed) =
-                    categorical::write(column, self.codec, categories, &categorical[index])?;
+                let column = self.stored.column(chunks.len());
+                let arrays: Vec<_> = arrays.iter().map(|array| array.as_binary().clone()).collect();
+                let (bytes, closed) = categorical::write(column, self.codec, categories, &arrays)?;
                 chunks.push(Chunk::Categorical(bytes, closed));
                 continue;
             }
-            let mut chunk = writer.close()?;
-            if column.physical_type() == Physical::INT96 {
-                chunk.close_mut().metadata = relabelled(&chunk.close().metadata, column)?;
+            for array in arrays {
+                write(&fields[index], &array, &mut writers)?;
             }
-            chunks.push(Chunk::Plain(chunk));
+            for writer in writers {
+                let (mut chunk, column) = (writer.close()?, self.stored.column(chunks.len()));
+                if column.physical_type() == Physical::INT96 {
+                    chunk.close_mut().metadata = relabelled(&chunk.close().metadata, column)?;
+                }
+                chunks.push(Chunk::Plain(chunk));
+            }
         }
         Ok(chunks)
     }
+}
+
+fn write(field: &Field, array: &ArrayRef, writers: &mut [ArrowColumnWriter]) -> Result<()> {
+    for (leaf, writer) in compute_leaves(field, array)?.iter().zip(writers) {
+        writer.write(leaf)?;
+    }
+    Ok(())
 }
 
 /// The same chunk as one of `column`, without the statistics of its former type.
