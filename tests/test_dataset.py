@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import zstandard
 
@@ -167,9 +168,9 @@ def test_selected_columns_are_read_without_the_others():
     os.remove("corpus/text.00.txt")
     assert_same(only(matrix[:]), MATRIX[rowdeal.Permutation(len(MATRIX), 3)])
     assert whole != matrix.fingerprint == rowdeal.Dataset({"x": MATRIX}).shuffled(3).fingerprint
-    for columns in [(), ("y",), (["x"],)]:
+    for names in [(), ("y",), (["x"],)]:
         with pytest.raises(ValueError, match="one or more of"):
-            view.select(*columns)
+            view.select(*names)
 
 
 def test_views_of_a_huge_dataset_take_no_memory():
@@ -320,6 +321,8 @@ def test_bad_indexes(key, error):
         ({"x": "a.npy"}, TypeError, "rowdeal.open"),
         ({"x": 3}, TypeError, "must be an array"),
         ({"x": ["a", None]}, TypeError, "row 1 is NoneType"),
+        ({"x": pa.table({"id": [2**60 + 1], "score": [0.5]})}, TypeError, "is a table"),
+        ({"x": pa.chunked_array([[1, None]])}, TypeError, "has nulls"),
         ({"x": np.ma.masked_equal([1, 2], 1)}, TypeError, "mask"),
         ({"x": [1, 2], "y": [1]}, rowdeal.AlignmentError, "x has 2 rows, but y has 1"),
     ],

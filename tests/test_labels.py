@@ -71,6 +71,8 @@ def test_lines_of_a_crlf_file_are_the_same_classes():
         pd.Series(["a", pd.NA], dtype="string"),
         np.ma.array([1, 2], mask=[False, True]),
         np.array(["2020-01-01", "NaT"], "M8[D]"),
+        pa.chunked_array([pa.array(["a", None]).dictionary_encode()]),
+        pa.table({"y": [1, None]}),
     ],
 )
 def test_a_missing_label_is_refused_with_its_row(labels):

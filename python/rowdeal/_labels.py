@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowdeal import _core
+from rowdeal._arrow import field_values, is_field, is_table
 from rowdeal._errors import FormatError
 
 _DENSE_SPAN = 1 << 16
@@ -53,6 +54,12 @@ def group(encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 def _one_per_row(labels: Any, name: str) -> Sequence[Any] | NDArray[Any]:
     if isinstance(labels, str | bytes | Mapping | Set) or not hasattr(labels, "__len__"):
         raise TypeError(f"{name} must be an array or a list, not {type(labels).__name__}")
+    if is_table(labels):
+        if labels.num_columns != 1:
+            raise ValueError(f"{name} must be one field, not a table of {labels.column_names}")
+        labels = labels.column(0)
+    if is_field(labels):
+        labels = field_values(labels)
     listed = isinstance(labels, list | tuple)
     if listed and labels and isinstance(labels[0], str | bytes):
         return labels  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rowdeal import _core
+from rowdeal._arrow import field_values, is_field, is_table
 from rowdeal._reading.columns import Column, Fixed, Memory, Rows, as_bytes
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ def column_of(name: str, values: Any) -> Column:
         raise TypeError(f"column {name!r} must be an array; rowdeal.open reads files")
     if np.ma.is_masked(values):
         raise TypeError(f"column {name!r} would lose its mask; fill it, or make the mask a column")
+    if is_table(values):
+        raise TypeError(f"column {name!r} is a table; give each of its fields as a column")
+    if is_field(values):
+        if values.null_count:
+            raise TypeError(f"column {name!r} has nulls; fill them, or drop their rows")
+        values = field_values(values)
     is_text = isinstance(values, list | tuple) and values and isinstance(values[0], str | bytes)
     array = np.asarray(values, dtype=object if is_text else None)
     if not array.ndim:

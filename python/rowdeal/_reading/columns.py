@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rowdeal._arrow import is_table
 from rowdeal._machine import usable_cpus
 from rowdeal._numbers import MiB
 
@@ -101,10 +102,6 @@ def each_as_bytes(values: Any) -> list[bytes]:
             row.encode(errors="surrogatepass") if isinstance(row, str) else row for row in values
         ]
     return [row.tobytes() for row in as_bytes(values).reshape(len(values), -1)]
-
-
-def is_table(values: Any) -> bool:
-    return hasattr(values, "to_pylist")
 
 
 def by_row(values: Any) -> Any:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rowdeal._arrow import is_table, table_values
 from rowdeal._extras import import_extra
-from rowdeal._reading.columns import by_row, is_table
+from rowdeal._reading.columns import by_row
 
 if TYPE_CHECKING:
     from rowdeal._reading.columns import Batch
@@ -22,9 +23,12 @@ def torch() -> Any:
 
 
 def as_tensors(batch: dict[str, Any]) -> None:
-    """Replaces each array of numbers with a tensor on the same memory."""
+    """Replaces each array of numbers with a tensor on the same memory, and tables with dicts."""
     for name, values in batch.items():
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biufc":
+        if is_table(values):
+            batch[name] = table_values(values)
+            as_tensors(batch[name])
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "biufc":
             native = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
             batch[name] = torch().from_numpy(native)
 
@@ -43,25 +47,24 @@ class Samples(UserList[dict[str, Any]]):
     _batch: Batch
     _first: Sample
     _as_read: list[tuple[str, Any]]
+    _fields_as_read: str
 
     @classmethod
     def of(cls, batch: Batch) -> Samples:
         if collate := sys.modules.get("torch.utils.data._utils.collate"):
             collate.default_collate_fn_map[Sample] = _collate
         samples = cls.__new__(cls)
-        if any(map(is_table, batch.values())):  # whose fields are collated one by one
-            rows = zip(*map(by_row, batch.values()), strict=True)
-            samples.data = [dict(zip(batch, row, strict=True)) for row in rows]
-        elif len(batch.rows):
-            samples._batch, samples._first = batch, Sample({key: batch[key][0] for key in batch})
-            samples._as_read = [*samples._first.items()]
+        if len(batch.rows):
+            first = Sample({name: by_row(values[:1])[0] for name, values in batch.items()})
+            samples._batch, samples._first = batch, first
+            samples._as_read, samples._fields_as_read = [*first.items()], _fields(first)
         else:
             samples.data = []
         return samples
 
     @cached_property
     def data(self) -> list[dict[str, Any]]:  # type: ignore[override]
-        rest = zip(*(values[1:] for values in self._batch.values()), strict=True)
+        rest = zip(*(by_row(values[1:]) for values in self._batch.values()), strict=True)
         return [self._first, *(Sample(zip(self._batch, row, strict=True)) for row in rest)]
 
     def __len__(self) -> int:
@@ -80,7 +83,12 @@ class Samples(UserList[dict[str, Any]]):
         if "data" in vars(self) or len(self._first) != len(self._as_read):
             return None
         is_as_read = all(self._first.get(name) is value for name, value in self._as_read)
-        return self._batch if is_as_read else None
+        return self._batch if is_as_read and _fields(self._first) == self._fields_as_read else None
+
+
+def _fields(sample: Sample) -> str:
+    """The row of a table is a copy, unlike that of an array, so its batch misses a change to it."""
+    return repr([value for value in sample.values() if isinstance(value, dict)])
 
 
 def _collate(samples: Any, *, collate_fn_map: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rowdeal._arrow import field_values, is_table
 from rowdeal._labels import encode
 from rowdeal._numbers import at_least
 from rowdeal._permutation import Permutation, checked_seed
@@ -107,6 +108,7 @@ class AdaptiveLoader(Stateful):
             chosen = (self.pairs if method == "pairwise" else self.singletons).sample(size)
         data = dict(dataset[rows[chosen]])
         labels = data.pop(self._label_column)
+        labels = field_values(labels.column(0)) if is_table(labels) else labels
         if one_hot:
             labels = np.zeros((size, len(self.classes)), np.float32)
             labels[np.arange(size), codes[chosen]] = 1
@@ -215,8 +217,9 @@ def _encode(
     encoded = []
     for name, (dataset, rows) in splits.items():
         checked_choice("labels", column, *dataset.columns)
-        values = dataset.select(column)[rows][column]
-        encoded.append(encode(values, f"the column {column!r} of the split {name!r}"))
+        labels, title = dataset.select(column), f"the column {column!r} of the split {name!r}"
+        encode(labels[rows[:1]][column], title)  # refuses a wide column before it fills memory
+        encoded.append(encode(labels[rows][column], title))
     # As Python objects, classes of different types are refused, where NumPy would convert them.
     classes, codes, _ = encode([label for each in encoded for label in each.classes.tolist()])
     renumberings = np.split(codes, np.cumsum([len(each.classes) for each in encoded])[:-1])

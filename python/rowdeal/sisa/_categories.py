@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from rowdeal._arrow import is_table
 from rowdeal._extras import import_extra
-from rowdeal._reading.columns import is_table
 
 if TYPE_CHECKING:
     from rowdeal._reading.dataset import Dataset

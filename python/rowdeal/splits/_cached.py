@@ -11,6 +11,7 @@ import numpy as np
 
 import rowdeal
 from rowdeal._arrays import as_array, is_tensor
+from rowdeal._arrow import field_values, is_field, is_table
 from rowdeal._errors import AlignmentError, BudgetError, FormatError
 from rowdeal._extras import import_extra
 from rowdeal._formats import npy
@@ -114,6 +115,11 @@ def _applied(transform: Any, batch: Any) -> Any:
 
 
 def _checked(key: Any, values: Any, rows: int) -> Any:
+    if is_table(values):
+        raise TypeError(
+            f"{_name(key)} is a table; have the transform give each field that you need as a column"
+        )
+    values = field_values(values) if is_field(values) else values
     if is_tensor(values):
         values = values.detach()
     elif not (isinstance(values, list) and all(isinstance(row, str | bytes) for row in values)):

@@ -12,6 +12,7 @@ from rowdeal._errors import BudgetError, FormatError, ShortageError
 from rowdeal._extras import import_extra
 from rowdeal._machine import available_memory
 from rowdeal._numbers import checked_integer, show_size
+from rowdeal._reading.dataset import Dataset
 from rowdeal.splits._batches import fields, indexed, is_indexed, read
 
 Floats = NDArray[np.float64]
@@ -177,6 +178,8 @@ def _batches(data: Any, column: Any, least_rows: int) -> Iterator[NDArray[Any]]:
         yield from filter(len, (_column(batch, column) for batch in batches))
         return
     data, start, size = indexed(data), 0, 1
+    if isinstance(data, Dataset) and column in data.columns:
+        data = data.select(column)
     while start < len(data):
         batch = _column(read(data, start, min(start + size, len(data))), column)
         yield batch
