@@ -1,5 +1,7 @@
 import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -91,6 +93,28 @@ def test_overwriting_loses_no_other_file(tmp_path):
         cached({"x": X}, path=path, overwrite=True)
     assert (path / "notes.txt").read_text() == "mine"
     assert np.array_equal(np.load(path / "x.npy"), -X)
+
+
+def test_the_next_run_clears_what_a_killed_one_left(tmp_path):
+    killed = "cached({'x': [1, 2]}, lambda b: b if b['x'] == 1 else os._exit(9), batch_size=1, "
+    script = f"import os; from rowdeal.splits import cached; {killed} path='out')"
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    assert len(list(tmp_path.rglob("x.npy"))) == 1
+    cached({"y": Y}, path=tmp_path / "out")
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "y.npy"]
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    (path := tmp_path / "x.npy").touch(0o600)
+    cached(X, path=path, overwrite=True)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.usefixtures("here")
+def test_a_url_is_not_taken_for_a_local_folder():
+    with pytest.raises(ValueError, match="not a URL"):
+        cached(X, path="memory://bucket/x.npy")
+    assert not os.listdir()
 
 
 def test_a_result_larger_than_memory_is_refused_at_the_first_batch():

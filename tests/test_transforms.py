@@ -382,3 +382,10 @@ def test_a_failure_on_any_thread_stops_all_and_leaves_none():
         _boxes.on_threads(work, 10**9, 2)
     assert len(done) < 10**8
     assert threading.active_count() == before
+
+
+def test_a_url_is_not_taken_for_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="not a URL"):
+        Take([0])(np.arange(3), out="memory://bucket/x.npy")
+    assert not list(tmp_path.iterdir())

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from rowdeal._numbers import at_least, ceil_div
 from rowdeal._output import durable
+from rowdeal._output.drafts import sync_contents
 from rowdeal._permutation import Permutation
 from rowdeal.sisa._aggregation import mean_probability, vote
 from rowdeal.sisa._costs import epoch_share
 from rowdeal.sisa._errors import UntrainedError
-from rowdeal.sisa._folders import sync_contents
 from rowdeal.sisa._keys import key_of, seed_of, text_of
 
 if TYPE_CHECKING:

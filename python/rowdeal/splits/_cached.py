@@ -17,8 +17,8 @@ from rowdeal._extras import import_extra
 from rowdeal._formats import npy
 from rowdeal._machine import available_memory
 from rowdeal._numbers import at_least, show_size
+from rowdeal._output.drafts import PathLike, published
 from rowdeal.splits._batches import fields, indexed, read
-from rowdeal.splits._publishing import PathLike, published
 
 Transform = Callable[[Any], Any]
 Columns = dict[Any, Any]

@@ -10,11 +10,11 @@ import numpy as np
 
 from rowdeal._errors import AlignmentError, FormatError
 from rowdeal._labels import encode
+from rowdeal._output.drafts import PathLike, published
 from rowdeal._rows import checked_rows
 from rowdeal.splits._deal import Rows, cut
 from rowdeal.splits._holdout import TrainValidTest
 from rowdeal.splits._market import Market, Sample, Uploader
-from rowdeal.splits._publishing import PathLike, published
 
 _VERSION = 1
 _DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)

@@ -13,6 +13,7 @@ from rowdeal._engine.budget import Budget
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._output import durable
 from rowdeal._output.staging import Staging
+from rowdeal._places import is_url
 from rowdeal.transforms import _entries, _writing
 from rowdeal.transforms._gather import READ_AROUND, Gather
 from rowdeal.transforms._plan import Plan
@@ -139,6 +140,8 @@ class Run:
         return self._staging.scratch_file(f"step{next(self._scratch_numbers)}.npy")
 
     def _staged(self, out: str) -> Staging:
+        if is_url(out):
+            raise ValueError("the result is mapped from a file, so out must be a path, not a URL")
         if not os.path.basename(out) or (os.path.exists(out) and not os.path.isfile(out)):
             raise OSError(errno.EINVAL, "The output must be a plain file", out)
         mapped = None if self._source.memmap is None else self._source.memmap.filename
