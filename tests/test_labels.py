@@ -86,6 +86,11 @@ def test_what_is_not_labels_is_refused(labels):
         encode(labels)
 
 
+def test_a_dataset_is_refused_before_it_is_read():
+    with pytest.raises(TypeError, match=r"ds\.select"):
+        encode(rowdeal.Dataset({"y": np.broadcast_to(0, 10**12)}))
+
+
 def test_one_hot_rows_are_refused():
     with pytest.raises(ValueError, match="argmax"):
         encode(np.eye(3))

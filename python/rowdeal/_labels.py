@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rowdeal import _core
 from rowdeal._arrow import field_values, is_field, is_table
 from rowdeal._errors import FormatError
+from rowdeal._reading.dataset import Dataset
 
 _DENSE_SPAN = 1 << 16
 _SAMPLE = 1 << 14
@@ -54,6 +55,8 @@ def group(encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 def _one_per_row(labels: Any, name: str) -> Sequence[Any] | NDArray[Any]:
     if isinstance(labels, str | bytes | Mapping | Set) or not hasattr(labels, "__len__"):
         raise TypeError(f"{name} must be an array or a list, not {type(labels).__name__}")
+    if isinstance(labels, Dataset):
+        raise TypeError(f"{name} must be one column of the dataset, as in ds.select('y')[:]['y']")
     if is_table(labels):
         if labels.num_columns != 1:
             raise ValueError(f"{name} must be one field, not a table of {labels.column_names}")
