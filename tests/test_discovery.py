@@ -228,6 +228,12 @@ def test_a_manifest_settles_doubts_about_its_own_folder():
         discover("o")
 
 
+@pytest.mark.parametrize("options", [{}, {"concat": True}])
+def test_an_output_inside_its_input_is_no_more_data(options):
+    make(f"a.en o[1]/{MANIFEST} o[1]/x/{MANIFEST} o[1]/x/a.en")
+    assert choices("d", **options)[0] == ["a.en"]
+
+
 def test_an_output_with_splits_offers_each_split():
     make(f"{MANIFEST} x/{MANIFEST} x/a.txt y/{MANIFEST} y/a.txt")
     assert choices("d") == [["x/a.txt"], ["y/a.txt"], ["x/a.txt", "y/a.txt"]]

@@ -1,5 +1,6 @@
 """Stops where file names could mean two things, and prints the command for each meaning."""
 
+import glob
 import os
 import re
 import shlex
@@ -55,9 +56,9 @@ class Doubts(NamedTuple):
 
     def check_columns(self, columns: list[Series]) -> None:
         """Whether `columns` hold the same rows, rather than more rows or another dataset's."""
-        manifests = [path for path in self.listing.skipped if os.path.basename(path) == MANIFEST]
-        if len(manifests) > 1:
-            self._check_outputs([os.path.dirname(path) for path in manifests])
+        self._check_output_inside([], self._aligned())
+        if len(outputs := self._outputs()) > 1:
+            self._check_outputs(outputs)
         self._check_splits(columns)
         if not self.is_output():
             self._check_digits(columns)
@@ -71,6 +72,7 @@ class Doubts(NamedTuple):
 
     def check_concat(self, columns: list[Series]) -> None:
         """One folder or glob must not sweep held-out rows in with the rest."""
+        self._check_output_inside(["--concat"], {})
         splits = self._splits(columns)
         if len(self.inputs) == 1 and len(splits.keys() - {""}) > 1:
             alone = {name: self._select(_paths(members)) for name, members in splits.items()}
@@ -107,6 +109,23 @@ class Doubts(NamedTuple):
                             self._joined(_grouped(columns, lambda c: format_suffix(c.paths[0])))
                             | self._aligned(),
                         )
+
+    def _outputs(self) -> list[str]:
+        return [os.path.dirname(p) for p in self.listing.skipped if os.path.basename(p) == MANIFEST]
+
+    def _check_output_inside(self, flags: list[str], others: Choices) -> None:
+        """`data/shuffled` has as many rows as the rest of `data`, but in another order."""
+        outputs = [at for at in self._outputs() if self.listing.relative(at)]
+        if len(self.inputs) > 1 or len(outputs) < len(self._outputs()):
+            return
+        below = tuple(os.path.join(folder, "") for folder in outputs)
+        if below and not all(path.startswith(below) for path in self.listing.files):
+            tops = [folder for folder in outputs if not folder.startswith(below)]
+            without = [word for top in tops for word in ("--exclude", glob.escape(top))]
+            self._ask(
+                f"{tops[0]} is an earlier output inside the input",
+                {"without it": [*flags, *self.inputs, *without]} | others,
+            )
 
     def _check_outputs(self, folders: list[str]) -> None:
         # An output that holds others, such as its splits, would only raise this doubt again.
@@ -239,8 +258,6 @@ def _paths(columns: list[Series]) -> list[str]:
 
 def _wildcard(names: Sequence[str]) -> str:
     """What all `names` start and end with, around a star that takes in whole numbers."""
-    import glob
-
     if len(set(names)) == 1:
         return glob.escape(names[0])
     start = _shared_start(names).rstrip("0123456789")
