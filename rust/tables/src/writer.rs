@@ -26,6 +26,11 @@ impl Settings {
         self.template.container
     }
 
+    /// Whether the fields of a row group are encoded one after another.
+    pub fn is_wide(&self) -> bool {
+        self.template.leaves > parquet::MOST_WRITTEN_AT_ONCE as u64
+    }
+
     /// About the most that writing a file with `part_bytes` of rows takes.
     pub fn memory(&self, part_bytes: u64) -> u64 {
         let group = part_bytes.min(self.group_bytes as u64);
@@ -38,7 +43,7 @@ impl Settings {
         // An encoder has its rows and what it makes of them, and for a wide table their arrays too.
         // Meanwhile, the next group is collected and the one before is written.
         let leaves = self.template.leaves;
-        let copies = 2 + u64::from(leaves > parquet::MOST_WRITTEN_AT_ONCE as u64);
+        let copies = 2 + u64::from(self.is_wide());
         encoders * (copies * group + ENCODER_BYTES + leaves * LEAF_BYTES) + 3 * group
     }
 }

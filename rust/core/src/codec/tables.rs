@@ -60,6 +60,7 @@ impl Groups {
                 matches!(consumed, Ok(true))
             })
         })?;
+        return_freed_memory();
         consumed.map(drop)
     }
 }
@@ -127,6 +128,15 @@ impl tables::File for TableFile {
     }
 }
 
+/// The pages of many columns are small blocks, which glibc would keep for the thread that had them.
+fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only free memory, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// `None` if `work` panics, which then prints nothing.
 fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
@@ -160,6 +170,7 @@ fn explain(error: tables::Error, container: Container, path: &Path) -> Error {
 pub struct TableSink<'a> {
     writer: Writer,
     container: Container,
+    is_wide: bool,
     column: &'a Path,
     file: Appender<'a>,
 }
@@ -168,11 +179,20 @@ impl<'a> TableSink<'a> {
     pub fn new(sink: Box<dyn Sink + 'a>, settings: &Settings, column: &'a Path) -> Result<Self> {
         let container = settings.container();
         let writer = Writer::new(settings).map_err(|error| explain(error, container, column))?;
-        Ok(Self { writer, container, column, file: Appender::new(sink)? })
+        Ok(Self {
+            writer,
+            container,
+            is_wide: settings.is_wide(),
+            column,
+            file: Appender::new(sink)?,
+        })
     }
 
     fn drain(&mut self, step: tables::Result<()>) -> Result<()> {
         step.map_err(|error| explain(error, self.container, self.column))?;
+        if self.is_wide && !self.writer.output().is_empty() {
+            return_freed_memory();
+        }
         self.file.write(self.writer.output())?;
         self.writer.output().clear();
         Ok(())
