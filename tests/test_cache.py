@@ -1,3 +1,5 @@
+import hashlib
+import json
 import multiprocessing
 import os
 import signal
@@ -38,6 +40,17 @@ def test_an_entry_is_written_once_unless_refreshed():
     assert [fetch("a", b"1"), fetch("a", b"2"), fetch("b", b"3")] == [b"1", b"1", b"3"]
     assert [fetch("a", b"4", refresh=True), fetch("a", b"5")] == [b"4", b"4"]
     assert [(entry.label, entry.bytes) for entry in cache.entries()] == [("a", 1), ("b", 1)]
+
+
+def test_the_layout_of_version_1(root):
+    fetch("a", b"123")
+    entry = root / f"rowdeal-{os.geteuid()}-v1" / hashlib.sha256(b'["a", []]').hexdigest()[:40]
+    assert json.loads((entry / "entry.json").read_text()) == {
+        "label": "a",
+        "host": os.uname().nodename,
+        "sources": [],
+        "files": {"data": [3, (entry / "data").stat().st_mtime_ns]},
+    }
 
 
 def test_it_is_private_and_leaves_the_other_files_of_a_folder_alone(tmp_path):

@@ -160,6 +160,17 @@ def test_a_resume_takes_no_longer_far_into_an_epoch():
     assert rows_of(loader) == Permutation(count, 0, 9)[-6:].tolist()
 
 
+def test_version_1_loads_and_is_written_alike():
+    saved = (
+        '{"version": 1, "fingerprint": "7c1bfcb5a6d71b72d7ec7dde6bc7d69d", "rows": 10, '
+        '"seed": 7, "shuffle": true, "epoch": 1, "position": 4}'
+    )
+    loader = Loader(numbers(10), 4)
+    loader.load_state_dict(json.loads(saved))
+    assert json.dumps(loader.state_dict()) == saved
+    assert rows_of(loader) == order(10, epoch=1, seed=7)[4:] == [2, 8, 3, 7, 0, 4]
+
+
 def test_a_state_fits_a_copy_of_the_data_and_nothing_else(here):
     lines = numbered_lines(100)
     write("a.txt", joined(lines))
