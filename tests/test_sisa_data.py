@@ -159,12 +159,10 @@ def test_erase_refuses_and_writes_nothing(box, data):
     box.forget(GONE)
     rowdeal.shuffle(data, "shuffled", seed=1)
     write("short.txt", LINES[:5])
-    pd.DataFrame({"x": range(ROWS)}).to_parquet("table.parquet")
     dataset, before = rowdeal.open(data), sorted(os.listdir())
     for error, src, out in [
         (DatasetError, "shuffled", "out"),
         (DatasetError, "short.txt", "out"),
-        (rowdeal.FormatError, "table.parquet", "out"),
         (rowdeal.LayoutError, data, data),
         (TypeError, dataset, "out"),
         (ValueError, data, "-"),

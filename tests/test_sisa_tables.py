@@ -10,6 +10,8 @@ from pyarrow import feather, parquet
 
 import rowdeal
 from rowdeal.sisa import Container, DatasetError, Trainer
+from tests.support import SPILLING
+from tests.tables import SUFFIXES, every_type, read_table, write_table
 
 ROWS = 60
 NAMES = [f"user{row}@example.org" for row in range(ROWS)]
@@ -43,8 +45,25 @@ def test_a_table_is_known_by_its_rows(box):
     box.forget(5)
     (finding,) = box.audit().findings
     assert (len(finding.data), len(finding.cached)) == (3, 2)
-    with pytest.raises(rowdeal.FormatError, match="vouch"):
-        box.erase("a.parquet", "erased.parquet")
+
+
+@pytest.mark.parametrize("memory", ["1G", SPILLING])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_an_erased_table_has_no_trace_of_the_row(box, suffix, memory):
+    required = pa.struct([pa.field("on", pa.bool_(), False), pa.field("text", pa.string(), False)])
+    table = every_type(ROWS).append_column("name", pa.array(NAMES).dictionary_encode())
+    values = pa.array([{"on": True, "text": name} for name in NAMES], required)
+    table = table.append_column(pa.field("required", required, False), values)
+    source = write_table(f"in{suffix}", table)
+    box.forget([0, 5])
+    box.erase(source, f"out{suffix}", memory=memory, compress="none")
+    expected = table.to_pylist()
+    kept = {"id": 0, "vector": [None] * 3, "required": {"on": False, "text": ""}}
+    expected[0] = expected[5] = dict.fromkeys(table.column_names) | kept
+    assert read_table(f"out{suffix}").to_pylist() == expected
+    data = Path(f"out{suffix}").read_bytes()
+    assert [name for name in NAMES if name.encode() not in data] == [NAMES[0], NAMES[5]]
+    box.accept(f"out{suffix}")
 
 
 @pytest.mark.parametrize("name", WRITERS)

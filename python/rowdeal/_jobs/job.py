@@ -92,7 +92,7 @@ class Job:
         )
         self.input.stamps.add(operation.guarded_paths())
         self.destination = Destination(self._tmp_dir)
-        # A caller may cut a column's bytes into rows in its own way.
+        # A caller may change how a column is read and written.
         self.view: Callable[[Column], Column] = lambda column: column
 
     @property

@@ -6,8 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from rowdeal._errors import FormatError
-from rowdeal._formats import Matrix, Text
+from rowdeal._core import blank_table_row
+from rowdeal._formats import Table
 from rowdeal._formats.lines import LONGEST_HEADER
 from rowdeal._jobs.job import Job
 from rowdeal._jobs.row_list import RowArray
@@ -46,16 +46,15 @@ def write_blanked(
         raise ValueError("an erased copy keeps every row's number, so row_numbers has no use")
     file_input(src, options, "rowdeal sisa erase CONTAINER")
     job = Job(_Erase(rows, on_source, on_copy), src, out, options)
-    job.view = _checked_blankable
+    job.view = _without_categories
     return job.run()
 
 
-def _checked_blankable(column: Column) -> Column:
-    if not isinstance(column.format, Matrix | Text):
-        raise FormatError(
-            f"{column.name} is {column.format.description}, in which rows cannot be blanked. Write "
-            "a copy that has other values in the forgotten rows, and accept it with vouch=True"
-        )
+def _without_categories(column: Column) -> Column:
+    """They list the values of forgotten rows too. Only an ordered scale is kept."""
+    for each in column.format.template["categories"] if isinstance(column.format, Table) else ():
+        if not each["ordered"]:
+            each["values"] = []
     return column
 
 
@@ -88,6 +87,8 @@ class _Erase(Take):
 def _blank_row(worker: Worker, column: Measured) -> bytes:
     """One that readers of the format count as a row: most skip an empty line of JSONL or CSV."""
     format, splitting = column.format, column.format.splitting
+    if isinstance(format, Table):
+        return blank_table_row(format.template, column.column.name)
     if format.width is not None:
         return format.row_prefix.ljust(format.width, b"\0")
     if splitting.get("terminator") == 0:

@@ -31,7 +31,7 @@ mod _core {
     #[pymodule_export]
     use crate::transforms::{guarded, hash_bytes, take};
     #[pymodule_export]
-    use crate::worker::{Worker, encoder_memory, row_ends};
+    use crate::worker::{Worker, blank_table_row, encoder_memory, row_ends};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

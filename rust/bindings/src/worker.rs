@@ -1,5 +1,6 @@
 //! Runs tasks, which arrive as dictionaries.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -53,4 +54,9 @@ pub fn row_ends(format: &Bound<'_, PyAny>, data: &[u8]) -> PyResult<Vec<u32>> {
 #[pyfunction]
 pub fn encoder_memory(encoding: &Bound<'_, PyAny>, part_bytes: u64) -> PyResult<u64> {
     Ok(depythonize::<Encoding>(encoding)?.memory(part_bytes))
+}
+
+#[pyfunction]
+pub fn blank_table_row(template: &Bound<'_, PyAny>, column: PathBuf) -> PyResult<Vec<u8>> {
+    rowdeal_core::blank_table_row(&depythonize(template)?, &column).map_err(to_python)
 }

@@ -30,6 +30,7 @@ mod threads;
 mod worker;
 
 pub use codec::Encoding;
+pub use codec::tables::blank_table_row;
 pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};

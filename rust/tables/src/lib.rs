@@ -62,7 +62,7 @@ pub enum Compression {
 /// All that it takes to write another file like the one that this was read from.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Template {
-    container: Container,
+    pub container: Container,
     /// A Parquet file or an Arrow stream with no rows.
     empty: ByteBuf,
     /// Those that have a Parquet writer each. Arrow needs none.
@@ -121,4 +121,13 @@ pub fn decode(
         Container::Parquet => parquet::decode(file, groups, consume),
         _ => ipc::decode(container, file, groups, window, consume),
     }
+}
+
+/// The row that stands in for an erased one.
+pub fn blank_row(template: &Template) -> Result<Vec<u8>> {
+    let (schema, stored) = match template.container {
+        Container::Parquet => parquet::schemas(template)?,
+        _ => ipc::schema_of(template).map(|schema| (schema.clone(), schema))?,
+    };
+    Ok(rows::blank_row(&schema, &stored))
 }

@@ -223,3 +223,7 @@ pub fn table_of(rows: &[u8], settings: &Settings, column: &Path) -> Result<Vec<u
     };
     encode().map_err(|error| explain(error, settings.container(), column))
 }
+
+pub fn blank_table_row(template: &tables::Template, column: &Path) -> Result<Vec<u8>> {
+    tables::blank_row(template).map_err(|error| explain(error, template.container, column))
+}

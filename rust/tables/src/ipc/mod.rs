@@ -4,4 +4,4 @@ mod reader;
 mod writer;
 
 pub use reader::{decode, inspect};
-pub use writer::writer;
+pub use writer::{schema_of, writer};

@@ -3,10 +3,11 @@
 use arrow_ipc::CompressionType;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_schema::SchemaRef;
 
 use crate::rows::BatchBuilder;
 use crate::writer::{GroupWriter, Settings};
-use crate::{Compression, Container, Result};
+use crate::{Compression, Container, Result, Template};
 
 struct Writer {
     batches: BatchBuilder,
@@ -18,9 +19,13 @@ enum Framing {
     Stream(StreamWriter<Vec<u8>>),
 }
 
+pub fn schema_of(template: &Template) -> Result<SchemaRef> {
+    Ok(StreamReader::try_new(&template.empty[..], None)?.schema())
+}
+
 pub fn writer(settings: &Settings) -> Result<Box<dyn GroupWriter>> {
     let template = &settings.template;
-    let schema = StreamReader::try_new(&template.empty[..], None)?.schema();
+    let schema = schema_of(template)?;
     let options = IpcWriteOptions::default();
     let options = match settings.compression {
         Compression::Zst => options

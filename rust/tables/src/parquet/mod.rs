@@ -6,5 +6,5 @@ mod physical;
 mod reader;
 mod writer;
 
-pub use reader::{decode, inspect};
+pub use reader::{decode, inspect, schemas};
 pub use writer::{MOST_WRITTEN_AT_ONCE, Writer};

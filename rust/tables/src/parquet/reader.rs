@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -129,6 +129,18 @@ pub fn decode(file: Arc<dyn File>, groups: Range<usize>, consume: Consume) -> Re
     }
     encoder.flush();
     Ok(())
+}
+
+/// The schema that readers see, and the one that rows are encoded in.
+pub fn schemas(template: &Template) -> Result<(SchemaRef, SchemaRef)> {
+    let metadata =
+        ParquetMetaDataReader::new().parse_and_finish(&Bytes::copy_from_slice(&template.empty))?;
+    let about = metadata.file_metadata();
+    let seen = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())?;
+    Ok((
+        seen.into(),
+        parquet_to_arrow_schema(&*physical::bare(about.schema_descr())?, None)?.into(),
+    ))
 }
 
 fn footer(cursor: &Cursor) -> Result<ParquetMetaData> {

@@ -14,10 +14,12 @@
 //! Arrow's own row format may change between its releases, and takes a tag for each item of an
 //! embedding, which this copies in one piece.
 
+mod blank;
 mod builder;
 mod dictionary;
 mod encoder;
 
+pub use blank::blank_row;
 pub use builder::BatchBuilder;
 pub use encoder::{Encoder, dictionary_values};
 
