@@ -183,6 +183,15 @@ def test_a_listing_of_several_pages(s3, url):
     )
 
 
+@pytest.mark.parametrize("name", ["a::b", "a b#c+%20é", "a[1]*?"])
+def test_odd_names(s3, url, name):
+    s3.files.pipe_file(f"{url}/{name}/{name}.txt", b"1\n2\n3\n")
+    for seed in (1, 2):
+        rowdeal.shuffle(f"{url}/{name}", f"{url}/{name}-out", seed=seed, overwrite=True)
+    assert rowdeal.verify(f"{url}/{name}-out", f"{url}/{name}").rows == 3
+    assert len(s3.files.find(url)) == 3
+
+
 def test_wrong_keys_are_not_repeated(data, url):
     environment = os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}
     said = cli("shuffle", "s3://bucket/in", "-o", url, status=1, env=environment).stderr
