@@ -64,6 +64,14 @@ def test_peak_memory(here, large, job, threads):
     shutil.rmtree("out")
 
 
+def test_the_memory_of_many_zstd_parts_does_not_add_up(here, large):
+    options = ["--memory", "64M", "--threads", "16", "--compress", "zst", "--shards", "12"]
+    parts = [f"--column=text={large / 'text.gz'}"] + [
+        f"--column=text={shutil.copy(large / 'text.gz', name)}" for name in ("a.gz", "b.gz")
+    ]
+    assert metered("shuffle", *parts, "-o", "out", *options)[1] < 64 + MARGIN
+
+
 def test_peak_memory_of_a_wide_table(here):
     values = np.random.default_rng(0).random((1000, 20_000), np.float32)
     pq.write_table(pa.table(list(values), list(map(str, range(1000)))), "in.parquet", 5000)

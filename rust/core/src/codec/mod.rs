@@ -3,6 +3,7 @@
 mod gzip;
 pub mod tables;
 mod zstandard;
+mod zstd_context;
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;

@@ -2,10 +2,10 @@
 
 use std::io::{self, BufRead, Read};
 
-use zstd::zstd_safe::zstd_sys::{self, ZSTD_EndDirective as Directive, ZSTD_ErrorCode};
-use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, DParameter, InBuffer, OutBuffer};
+use zstd::zstd_safe::zstd_sys::{self, ZSTD_EndDirective as Directive, ZSTD_cParameter::*};
 
 use super::only_padding_follows;
+use super::zstd_context::{Decoder, Encoder, Step};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::store::Sink;
@@ -18,55 +18,41 @@ const STEP_BYTES: usize = 128 << 10;
 /// libzstd's own choice is four windows a job. Two cost a third less memory.
 const WINDOWS_PER_JOB: u64 = 2;
 
-fn io_error(code: usize) -> io::Error {
-    // SAFETY: a pure function of its argument.
-    match unsafe { zstd_sys::ZSTD_getErrorCode(code) } {
-        ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge => {
-            io::ErrorKind::OutOfMemory.into()
-        }
-        _ => io::Error::other(zstd_safe::get_error_name(code)),
-    }
-}
-
 pub struct Frames<R> {
     input: R,
-    context: DCtx<'static>,
+    context: Decoder,
     between_frames: bool,
 }
 
 impl<R: BufRead> Frames<R> {
     pub fn new(input: R, window: u64) -> io::Result<Self> {
-        let mut context = DCtx::create();
-        let limit = DParameter::WindowLogMax(window.ilog2().min(LARGEST_WINDOW_LOG));
-        context.set_parameter(limit).map_err(io_error)?;
+        let context = Decoder::new(window.ilog2().min(LARGEST_WINDOW_LOG))?;
         Ok(Self { input, context, between_frames: true })
     }
 }
 
 impl<R: BufRead> Read for Frames<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let mut output = OutBuffer::around(out);
-        while output.pos() == 0 {
-            if self.between_frames && only_padding_follows(&mut self.input)? {
-                break;
-            }
-            let mut input = InBuffer::around(self.input.fill_buf()?);
-            let hint = self.context.decompress_stream(&mut output, &mut input).map_err(io_error)?;
-            self.between_frames = hint == 0;
-            if input.src.is_empty() && output.pos() == 0 && hint != 0 {
+        while !(self.between_frames && only_padding_follows(&mut self.input)?) {
+            let input = self.input.fill_buf()?;
+            let step = self.context.step(input, out)?;
+            self.between_frames = step.ended;
+            if input.is_empty() && step.written == 0 && !step.ended {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            let consumed = input.pos();
-            self.input.consume(consumed);
+            self.input.consume(step.read);
+            if step.written > 0 {
+                return Ok(step.written);
+            }
         }
-        Ok(output.pos())
+        Ok(0)
     }
 }
 
 /// Compresses all that it is given into one frame.
 pub struct FrameSink<'a> {
     worker: &'a Worker,
-    context: CCtx<'static>,
+    context: Encoder,
     compressed: Buffer,
     sink: Box<dyn Sink + 'a>,
 }
@@ -80,44 +66,37 @@ impl<'a> FrameSink<'a> {
         threads: u32,
         content_bytes: u64,
     ) -> Result<Self> {
-        let failed = |code| Error::System(io_error(code));
-        let mut context = CCtx::create();
-        for parameter in [
-            CParameter::CompressionLevel(level),
-            CParameter::ChecksumFlag(true),
-            CParameter::NbWorkers(if threads > 1 { threads } else { 0 }),
-            CParameter::JobSize(job_bytes(level, content_bytes) as u32),
-        ] {
-            context.set_parameter(parameter).map_err(failed)?;
-        }
-        context.set_pledged_src_size(Some(content_bytes)).map_err(failed)?;
+        let parameters = [
+            (ZSTD_c_compressionLevel, level),
+            (ZSTD_c_checksumFlag, 1),
+            (ZSTD_c_nbWorkers, if threads > 1 { threads as i32 } else { 0 }),
+            (ZSTD_c_jobSize, job_bytes(level, content_bytes) as i32),
+        ];
+        let context = Encoder::new(&parameters, content_bytes).map_err(Error::System)?;
         Ok(Self { worker, context, compressed: Buffer::with_capacity(OUTPUT_BLOCK_BYTES)?, sink })
     }
 
-    /// Returns how much libzstd has yet to flush.
-    fn step(&mut self, input: &mut InBuffer, directive: Directive) -> Result<usize> {
+    fn step(&mut self, input: &[u8], directive: Directive) -> Result<Step> {
         self.worker.advance(0)?;
-        let mut unflushed = 0;
+        let mut step = Step::default();
         self.compressed
             .fill(|room| {
-                let mut output = OutBuffer::around(room);
-                unflushed = self.context.compress_stream2(&mut output, input, directive)?;
-                Ok(output.pos())
+                step = self.context.step(input, room, directive)?;
+                Ok(step.written)
             })
-            .map_err(|code| Error::System(io_error(code)))?;
+            .map_err(Error::System)?;
         if self.compressed.room() == 0 {
             self.sink.append(&mut self.compressed)?;
         }
-        Ok(unflushed)
+        Ok(step)
     }
 }
 
 impl Sink for FrameSink<'_> {
     fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
-        for bytes in buffer.chunks(STEP_BYTES) {
-            let mut input = InBuffer::around(bytes);
-            while input.pos() < bytes.len() {
-                self.step(&mut input, Directive::ZSTD_e_continue)?;
+        for mut bytes in buffer.chunks(STEP_BYTES) {
+            while !bytes.is_empty() {
+                bytes = &bytes[self.step(bytes, Directive::ZSTD_e_continue)?.read..];
             }
         }
         buffer.clear();
@@ -125,7 +104,7 @@ impl Sink for FrameSink<'_> {
     }
 
     fn finish(mut self: Box<Self>) -> Result<u64> {
-        while self.step(&mut InBuffer::around(&[]), Directive::ZSTD_e_end)? > 0 {}
+        while !self.step(&[], Directive::ZSTD_e_end)?.ended {}
         self.sink.append(&mut self.compressed)?;
         self.sink.finish()
     }
