@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rowdeal._arrays import as_array
 from rowdeal._numbers import checked_integer, plural
 
 
@@ -41,7 +42,7 @@ def _are_ready(rows: NDArray[Any], stop: int) -> bool:
 
 def integer_array(given: Any, name: str) -> NDArray[Any]:
     """An array of any shape whose items are all integers, however large."""
-    numbers = np.asarray(given)
+    numbers = as_array(given)
     if numbers.dtype.kind in "iu":
         return numbers
     if numbers.dtype == bool:

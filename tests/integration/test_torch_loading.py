@@ -110,3 +110,9 @@ def test_two_gloo_ranks_share_an_epoch(dataset, tmp_path):
     assert [list(map(len, step)) for step in steps] == [[17, 17], [17, 17], [18, 17]]
     rows = [row for step in steps for share in step for row in share]
     assert rows == list(rowdeal.Permutation(103, 3))
+
+
+def test_outputs_that_carry_a_gradient_are_aggregated():
+    outputs = [torch.tensor([[0.25, 0.75]], requires_grad=True) for _ in range(3)]
+    assert rowdeal.sisa.vote(outputs).tolist() == [1]
+    assert rowdeal.sisa.mean_probability(outputs).tolist() == [[0.25, 0.75]]

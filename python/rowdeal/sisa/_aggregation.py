@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rowdeal._arrays import as_array
+
 
 def vote(outputs: ArrayLike, weights: ArrayLike | None = None) -> NDArray[Any]:
     """The class with the most votes for each example. A tie goes to the lowest.
@@ -14,7 +16,7 @@ def vote(outputs: ArrayLike, weights: ArrayLike | None = None) -> NDArray[Any]:
             is its vote.
         weights: One for each model. By default all count the same.
     """
-    votes = np.asarray(outputs)
+    votes = _stacked(outputs)
     if votes.ndim == 3:
         votes = _without_nan(votes).argmax(axis=2)
     if votes.ndim != 2:
@@ -31,11 +33,16 @@ def vote(outputs: ArrayLike, weights: ArrayLike | None = None) -> NDArray[Any]:
 
 def mean_probability(outputs: ArrayLike, weights: ArrayLike | None = None) -> NDArray[np.float64]:
     """The weighted mean of `(models, examples, classes)` probabilities over the models."""
-    probabilities = np.asarray(outputs)
+    probabilities = _stacked(outputs)
     if probabilities.ndim != 3:
         raise ValueError(f"outputs must be (models, examples, classes), not {probabilities.shape}")
     shares = _checked_weights(weights, len(probabilities))
     return np.tensordot(shares / shares.sum(), _without_nan(probabilities), axes=1)
+
+
+def _stacked(outputs: ArrayLike) -> NDArray[Any]:
+    """Each model's output may be a tensor."""
+    return as_array([*map(as_array, outputs)] if isinstance(outputs, list | tuple) else outputs)
 
 
 def _without_nan(scores: NDArray[Any]) -> NDArray[Any]:
