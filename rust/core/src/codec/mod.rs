@@ -1,7 +1,9 @@
 //! Codecs turn bytes into bytes.
 
+mod allocator;
 mod gzip;
 pub mod tables;
+mod xz;
 mod zstandard;
 mod zstd_context;
 
@@ -14,9 +16,6 @@ use crate::error::Error;
 
 pub use gzip::MemberEncoder;
 pub use zstandard::FrameSink;
-
-/// What an xz decoder needs besides its dictionary.
-const XZ_STATE_BYTES: u64 = 1 << 20;
 
 /// How an input is compressed.
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash)]
@@ -39,11 +38,7 @@ impl Codec {
         let decoder: Box<dyn Read> = match self {
             Self::Gz => Box::new(gzip::Members::new(input)),
             Self::Zst => Box::new(zstandard::Frames::new(input, window)?),
-            Self::Xz => {
-                use liblzma::stream::{CONCATENATED, Stream};
-                let stream = Stream::new_stream_decoder(window + XZ_STATE_BYTES, CONCATENATED)?;
-                Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
-            }
+            Self::Xz => Box::new(xz::Streams::new(input, window)?),
             Self::Bz2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
         Ok(Box::new(BufReader::with_capacity(block_bytes, decoder)))
@@ -51,10 +46,7 @@ impl Codec {
 
     /// Says what a decoder's own complaint means for the file.
     pub fn explain(self, error: &io::Error, path: &Path) -> Error {
-        let xz_error = error.get_ref().and_then(|inner| inner.downcast_ref());
-        if error.kind() == io::ErrorKind::OutOfMemory
-            || xz_error == Some(&liblzma::stream::Error::MemLimit)
-        {
+        if error.kind() == io::ErrorKind::OutOfMemory {
             return Error::Window { path: path.into() };
         }
         let name = match self {

@@ -1,37 +1,15 @@
-//! libzstd's contexts, on memory that goes back to the system when they are dropped.
-//!
-//! `malloc` would keep their windows and job buffers in the arena of each thread that ever used
-//! one, which breaks the memory bound. The `zstd` crate's own contexts take no allocator.
+//! libzstd's contexts. Those of the `zstd` crate take no allocator.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::io;
 use std::ptr::{self, NonNull};
 
-use memmap2::MmapMut;
 use zstd::zstd_safe::{get_error_name, zstd_sys::*};
 
-use crate::buffer::CACHE_LINE;
+use super::allocator::{map, unmap};
 
 const MAPPED: ZSTD_customMem =
     ZSTD_customMem { customAlloc: Some(map), customFree: Some(unmap), opaque: ptr::null_mut() };
-
-/// A mapping's own handle lies in its first cache line, before the memory that libzstd gets.
-extern "C" fn map(_: *mut c_void, size: usize) -> *mut c_void {
-    let Ok(mut memory) = MmapMut::map_anon(size.saturating_add(CACHE_LINE)) else {
-        return ptr::null_mut();
-    };
-    let start = memory.as_mut_ptr();
-    // SAFETY: the mapping is page-aligned and at least a cache line long, which holds the handle.
-    unsafe {
-        start.cast::<MmapMut>().write(memory);
-        start.add(CACHE_LINE).cast()
-    }
-}
-
-unsafe extern "C" fn unmap(_: *mut c_void, address: *mut c_void) {
-    // SAFETY: libzstd frees only what `map` gave it, once, and never a null pointer.
-    drop(unsafe { address.byte_sub(CACHE_LINE).cast::<MmapMut>().read() });
-}
 
 /// How far one call got.
 #[derive(Default)]
