@@ -79,7 +79,7 @@ class Expected:
             yield len(matrix), lambda rows: map(bytes, matrix.take(rows, axis=0))
         elif part.suffix == ".parquet":
             for batch in pyarrow.parquet.ParquetFile(part).iter_batches():
-                yield len(batch), partial(_strings, batch.column(0))
+                yield len(batch), partial(_records, batch)
         else:
             yield from _text_blocks(part, ord(self.source.end))
 
@@ -140,8 +140,8 @@ def _text_blocks(path: Path, end: int) -> Iterator[Block]:
     assert not rest, f"{path} ends within a row"
 
 
-def _strings(column: pyarrow.Array, rows: np.ndarray) -> Iterator[bytes]:
-    return map(str.encode, column.take(rows).to_pylist())
+def _records(batch: pyarrow.RecordBatch, rows: np.ndarray) -> Iterator[bytes]:
+    return (repr(record).encode() for record in batch.take(rows).to_pylist())
 
 
 def _slices(text: bytes, bounds: np.ndarray, rows: np.ndarray) -> Iterator[bytes]:

@@ -11,7 +11,8 @@ BARE_PYTHON = Command("bare Python", (sys.executable, "-c", "pass"))
 
 
 def numpy(source: Input) -> Command:
-    return Command("NumPy", (sys.executable, numpy_path.__file__, source, OUT, "--dim", source.dim))
+    dim = ("--dim", source.dim) if source.dim else ()
+    return Command("NumPy", (sys.executable, numpy_path.__file__, source, OUT, *dim))
 
 
 def script(path: Path, source: Input) -> Command:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
+from benches import shapes
 from benches.commands import OUT, Command
 from benches.inputs import GB, Store
 from benches.jobs import Job, all_jobs
@@ -20,7 +21,7 @@ BRIEF_ROUNDS_FACTOR = 20
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    jobs = all_jobs(metafunc.config.option.corpus_script)
+    jobs = [*all_jobs(metafunc.config.option.corpus_script), *shapes.jobs()]
     metafunc.parametrize("job", jobs, ids=[job.name for job in jobs])
 
 

@@ -112,6 +112,14 @@ def test_row_groups_are_sized_by_bytes(monkeypatch):
     assert_rows(read_table("out.parquet"), read_table(source))
 
 
+def test_only_numbers_that_repeat_get_a_dictionary():
+    table = pa.table({"few": np.arange(5000) % 7, "many": np.arange(5000) / 7})
+    rowdeal.shuffle(write_table("in.parquet", table, 5000), "out.parquet", seed=SEED)
+    group = pq.read_metadata("out.parquet").row_group(0)
+    assert [group.column(at).has_dictionary_page for at in (0, 1)] == [True, False]
+    assert_rows(read_table("out.parquet"), read_table("in.parquet"))
+
+
 def test_info_and_open_agree_with_pyarrow():
     source = write_table("in.parquet", every_type(250))
     (column,) = rowdeal.info(source)["columns"]

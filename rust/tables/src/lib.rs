@@ -68,6 +68,8 @@ pub struct Template {
     /// Those that have a Parquet writer each. Arrow needs none.
     leaves: u64,
     categories: Vec<Categories>,
+    /// The Parquet leaves of numbers for which a dictionary has saved nothing, or was not tried.
+    plain_leaves: Vec<usize>,
 }
 
 /// The dictionary of a field. Its order gives each value its code, so the output keeps it.

@@ -54,7 +54,7 @@ pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
         }
     }
     let empty = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?.into();
-    let template = Template { container, empty, leaves: 0, categories };
+    let template = Template { container, empty, leaves: 0, categories, plain_leaves: Vec::new() };
     Ok(Inspected { fields, rows: None, compression, template, groups })
 }
 

@@ -26,6 +26,8 @@ use crate::{
 };
 
 const BATCH_BYTES: u64 = 512 << 10;
+/// Fewer values may all differ by chance.
+const LEAST_TELLING_VALUES: i64 = 1000;
 const MOST_BATCH_ROWS: u64 = 8192;
 /// A row group up to this size is fetched with one read.
 const LARGEST_HELD_GROUP: u64 = 8 << 20;
@@ -89,6 +91,7 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
             empty: empty.into_inner()?.into(),
             leaves: stored.num_columns() as u64,
             categories: categories(&cursor, &metadata, &schema)?,
+            plain_leaves: metadata.row_groups().first().map_or(Vec::new(), plain_leaves),
         },
         groups: metadata.row_groups().iter().map(|group| measure(group, footer_bytes)).collect(),
     })
@@ -214,19 +217,32 @@ fn batch_bytes(group: &RowGroupMetaData) -> u64 {
     BATCH_BYTES.max(4096 * group.num_columns() as u64)
 }
 
+/// The bytes of a value, or of a string's length.
+fn width(chunk: &ColumnChunkMetaData) -> i64 {
+    match chunk.column_type() {
+        Physical::BOOLEAN => 1,
+        Physical::INT32 | Physical::FLOAT | Physical::BYTE_ARRAY => 4,
+        Physical::INT64 | Physical::DOUBLE => 8,
+        Physical::INT96 => 12,
+        Physical::FIXED_LEN_BYTE_ARRAY => chunk.column_descr().type_length().into(),
+    }
+}
+
+fn plain_leaves(group: &RowGroupMetaData) -> Vec<usize> {
+    let is_plain = |chunk: &ColumnChunkMetaData| {
+        chunk.column_type() != Physical::BYTE_ARRAY
+            && chunk.num_values() >= LEAST_TELLING_VALUES
+            && chunk.uncompressed_size() >= chunk.num_values().saturating_mul(width(chunk))
+    };
+    (0..group.num_columns()).filter(|&leaf| is_plain(group.column(leaf))).collect()
+}
+
 fn decoded_bytes(group: &RowGroupMetaData) -> u64 {
     let decoded = |chunk: &ColumnChunkMetaData| {
-        let width = match chunk.column_type() {
-            Physical::BOOLEAN => 1,
-            Physical::INT32 | Physical::FLOAT | Physical::BYTE_ARRAY => 4,
-            Physical::INT64 | Physical::DOUBLE => 8,
-            Physical::INT96 => 12,
-            Physical::FIXED_LEN_BYTE_ARRAY => chunk.column_descr().type_length().into(),
-        };
         let strings = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
         chunk
             .num_values()
-            .saturating_mul(width)
+            .saturating_mul(width(chunk))
             .saturating_add(strings)
             .max(chunk.uncompressed_size()) as u64
     };

@@ -57,6 +57,11 @@ impl Writer {
             .set_compression(codec)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
+        let plain =
+            settings.template.plain_leaves.iter().filter_map(|&leaf| stored.columns().get(leaf));
+        let properties = plain.fold(properties, |properties, leaf| {
+            properties.set_column_dictionary_enabled(leaf.path().clone(), false)
+        });
         let properties = Arc::new(properties.build());
         let schema = Arc::new(parquet_to_arrow_schema(&*physical::bare(&stored)?, None)?);
         let stand_in = SerializedFileWriter::new(
