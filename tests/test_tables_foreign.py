@@ -194,6 +194,28 @@ def test_a_batch_beyond_the_budget_names_the_memory(suffix):
     assert rowdeal.info(source, memory="1G")["rows"] == len(table)
 
 
+def test_a_huge_page_among_small_ones_names_the_memory():
+    texts = [str(row) for row in range(2000)] + ["x" * 20_000] * 2000
+    options = {"max_rows_per_page": 2000, "use_dictionary": False, "compression": "zstd"}
+    table = pa.table({"text": texts[:2000] * 60 + texts[2000:]})
+    source = write_table("in.parquet", table, len(table), data_page_size=1 << 30, **options)
+    with pytest.raises(rowdeal.BudgetError, match=r"pages .* --memory"):
+        rowdeal.info(source, memory="16M")
+    assert rowdeal.info(source, memory="1G")["rows"] == len(table)
+
+
+def test_batches_that_decode_to_more_than_expected_are_shuffled_and_verified():
+    for part in range(8):
+        write_table(
+            f"in/part-0{part}.arrow",
+            pa.table({"n": np.zeros(200_000)}),
+            200_000,
+            compression="zstd",
+        )
+    rowdeal.shuffle("in", "out", seed=SEED, shards=2)
+    assert rowdeal.verify("out").rows == 1_600_000
+
+
 def test_hive_partitions_are_dropped_only_on_request():
     table = pa.table({"id": range(8), "year": [2023, 2024] * 4})
     pq.write_to_dataset(table, "in", ["year"], basename_template="part-{i}.parquet")

@@ -1,6 +1,7 @@
 """What one file name says by itself, and how output files are named."""
 
 import os
+from functools import lru_cache
 from typing import NamedTuple
 
 MANIFEST = "rowdeal.json"
@@ -45,6 +46,7 @@ def split_codec(name: str) -> tuple[str, str | None]:
     return (stem, codec) if codec else (name, None)
 
 
+@lru_cache(maxsize=4)  # each check of a file asks
 def format_suffix(name: str) -> str:
     """The lower-case suffix below the codec's and any part number: `.csv` for `a.CSV.007.gz`."""
     stem, suffix = os.path.splitext(split_codec(name)[0])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rowdeal import _places
 from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
 from rowdeal._engine.runner import Step
+from rowdeal._engine.windows import widening
 from rowdeal._errors import BudgetError, FormatError, InputChangedError, WindowError
 from rowdeal._inputs.stored import Stored
 from rowdeal._numbers import KiB, MiB, ceil_div, even_bounds, memory_option, plural, show_size
@@ -132,16 +133,18 @@ def measure(
     runner: Runner, columns: list[Column], journal: Journal, *, keep_beside: int | None
 ) -> list[Measured]:
     """`keep_beside` is the memory that writing will need beside kept rows; None keeps no rows."""
-    while True:
+
+    def attempt(columns: list[Column]) -> list[Measured]:
         measured = [Measured(runner.worker, column) for column in columns]
         try:
             _Counting(runner, measured, journal, keep_beside).run()
-            return measured
-        except WindowError as error:
-            # A later frame needs more than the first did.
+        except WindowError:
             for each in measured:
                 runner.worker.release(each.pieces)
-            columns = [widened(column, error.args[0], runner.budget.memory) for column in columns]
+            raise
+        return measured
+
+    return widening(attempt, columns, runner.budget.memory)
 
 
 def load(runner: Runner, columns: list[Measured], taken: int) -> None:
@@ -167,16 +170,6 @@ def check_rows(part: Part, rows: int) -> None:
     if part.rows not in (None, rows):
         promised = plural(part.rows or 0, "row")
         raise FormatError(f"{part.file.name}: its header promises {promised}, but {rows:,} follow")
-
-
-def widened(column: Column, path: str, memory: int) -> Column:
-    parts = []
-    for part in column.parts:
-        if _places.absolute(part.file.path) == _places.absolute(path):
-            part = part._replace(file=part.file.widened())
-            part.file.check_window(memory, exact=False)
-        parts.append(part)
-    return column._replace(parts=tuple(parts))
 
 
 class _Counting:

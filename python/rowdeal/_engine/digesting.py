@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rowdeal._engine.budget import SCAN_BYTES
 from rowdeal._engine.counting import cut_pieces
 from rowdeal._engine.runner import Step
+from rowdeal._engine.windows import widening
 from rowdeal._tasks import stored_bytes
 
 if TYPE_CHECKING:
@@ -52,6 +53,10 @@ def digest_text(digest: int) -> str:
 
 def digest_parts(runner: Runner, columns: list[Column], bounds: list[int]) -> list[list[Tally]]:
     """Reads each column's parts, which stand at the positions between `bounds`, from the disk."""
+    return widening(partial(_digest_parts, runner, bounds), columns, runner.budget.memory)
+
+
+def _digest_parts(runner: Runner, bounds: list[int], columns: list[Column]) -> list[list[Tally]]:
     sums, steps = [_Sums(column, bounds) for column in columns], []
     for column, column_sums in zip(columns, sums, strict=True):
         width = column.format.width

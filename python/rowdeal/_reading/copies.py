@@ -14,7 +14,7 @@ from rowdeal import _core
 from rowdeal._engine import counting, rewriting
 from rowdeal._engine.budget import SCAN_BYTES, Budget
 from rowdeal._engine.runner import Runner, Step
-from rowdeal._errors import WindowError
+from rowdeal._engine.windows import widening
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._output.destination import Destination
 from rowdeal._report import Report
@@ -94,9 +94,8 @@ class Files:
         }
 
     def _write(self, runner: Runner, pieces: list[tuple[int, Piece]], folder: Path) -> None:
-        column, scratch = self.column, _Folder(folder)
-        while True:
-            steps = []
+        def unpack(columns: list[Column]) -> Column:
+            (column,), steps = columns, []
             for at, (number, piece) in enumerate(pieces):
                 part, places = column.parts[number], self._places(folder, at, number)
                 part.file.check_window(runner.budget.memory)
@@ -104,12 +103,11 @@ class Files:
                     task = {"task": "unpack", "format": self.format.splitting, **places}
                     task["piece"] = {**piece, "window": part.file.window}
                     steps.append(Step(task, lambda _: None, SCAN_BYTES + part.file.window))
-            try:
-                runner.run("indexing", stored_bytes([step.task["piece"] for step in steps]), steps)
-                break
-            except WindowError as error:
-                column = counting.widened(column, error.args[0], runner.budget.memory)
-        transposed = rewriting.row_major(runner, scratch, column)
+            runner.run("indexing", stored_bytes([step.task["piece"] for step in steps]), steps)
+            return column
+
+        column = widening(unpack, [self.column], runner.budget.memory)
+        transposed = rewriting.row_major(runner, _Folder(folder), column)
         for at, (part, now) in enumerate(zip(column.parts, transposed.parts, strict=True)):
             if part.column_major:
                 os.rename(now.file.path, folder / f"{at}.rows")

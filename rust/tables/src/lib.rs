@@ -120,7 +120,7 @@ pub fn decode(
     consume: Consume,
 ) -> Result<()> {
     match container {
-        Container::Parquet => parquet::decode(file, groups, consume),
+        Container::Parquet => parquet::decode(file, groups, window, consume),
         _ => ipc::decode(container, file, groups, window, consume),
     }
 }

@@ -2,6 +2,7 @@
 //! very schema and metadata that they came with. So no type is lost or rounded on the way.
 
 mod categorical;
+mod pages;
 mod physical;
 mod reader;
 mod writer;

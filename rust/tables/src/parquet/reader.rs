@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
@@ -18,6 +19,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::pages::Pages;
 use super::{categorical, physical};
 use crate::file::{Cursor, File};
 use crate::rows::Encoder;
@@ -97,7 +99,12 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
     })
 }
 
-pub fn decode(file: Arc<dyn File>, groups: Range<usize>, consume: Consume) -> Result<()> {
+pub fn decode(
+    file: Arc<dyn File>,
+    groups: Range<usize>,
+    window: u64,
+    consume: Consume,
+) -> Result<()> {
     let (cursor, mut encoder) = (Cursor::new(file), Encoder::new(consume));
     let mut metadata = footer(&cursor)?.into_builder();
     let row_groups =
@@ -120,11 +127,16 @@ pub fn decode(file: Arc<dyn File>, groups: Range<usize>, consume: Consume) -> Re
             cursor.hold(range)?;
         }
         let row_bytes = (decoded_bytes(group) / rows).max(1);
-        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(cursor, metadata.clone())
+        let (group_bytes, is_too_large) = (group.total_byte_size() as u64, Arc::default());
+        let pages = Pages { cursor, window, group_bytes, is_too_large: Arc::clone(&is_too_large) };
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
             .with_row_groups(vec![index])
             .with_batch_size((batch_bytes(group) / row_bytes).clamp(1, MOST_BATCH_ROWS) as usize)
             .build()?;
         for batch in batches {
+            if is_too_large.load(Relaxed) {
+                return Err(Error::Window);
+            }
             if !encoder.push(&batch?)? {
                 return Ok(());
             }

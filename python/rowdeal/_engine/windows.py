@@ -1,0 +1,40 @@
+"""Gives decoders more memory when a later frame, page or batch needs more than the first did."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeVar
+
+from rowdeal._errors import WindowError
+from rowdeal._places import absolute
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from rowdeal._inputs.columns import Column
+
+    T = TypeVar("T")
+
+
+def widening(attempt: Callable[[list[Column]], T], columns: list[Column], memory: int) -> T:
+    """Repeats `attempt` until the columns' windows suffice, or would exceed `memory`."""
+    while True:
+        try:
+            return attempt(columns)
+        except WindowError as error:
+            columns = [_widened(column, absolute(error.args[0]), memory) for column in columns]
+
+
+def _widened(column: Column, path: str, memory: int) -> Column:
+    narrow = next((part.file for part in column.parts if absolute(part.file.path) == path), None)
+    if narrow is None:
+        return column
+    wide = narrow.widened()
+    wide.check_window(memory, exact=False)
+    # The other parts are probably alike, and each would start the work again.
+    parts = (
+        part._replace(file=part.file._replace(window=wide.window))
+        if 0 < part.file.window < wide.window
+        else part
+        for part in column.parts
+    )
+    return column._replace(parts=tuple(parts))
