@@ -3,6 +3,7 @@
 import errno
 import os
 import pickle
+import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
@@ -118,13 +119,16 @@ def test_workers_that_share_no_storage_say_so(source, monkeypatch):
     assert raised.value.errno == errno.ENOENT
 
 
-def test_an_interrupt_stops_the_task_that_a_worker_is_running(here):
+def test_an_interrupt_stops_the_task_that_a_worker_is_running(here, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     write("in.txt", [os.urandom(4000).hex().encode() for _ in range(4000)])
     outcomes = []
 
     def interrupt(task, run):
         if task["task"] == "gather":
-            threading.Timer(0.1, os.kill, [os.getpid(), 2]).start()
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             return run()
         except OSError as error:
