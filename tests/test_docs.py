@@ -12,8 +12,6 @@ from benches import generate
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-# These run in tests/integration, where their packages are installed.
-HEAVY = r"^(import|from) (torch|kosh|mpi4py|sklearn|matplotlib)|tensors=True|\bplot\("
 
 
 def blocks(page, language):
@@ -21,23 +19,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def pages_with_examples(heavy):
-    scripts = {page: "\n".join(blocks(page, "python")) for page in PAGES}
-    found = [page for page, script in scripts.items() if script]
-    return [page for page in found if bool(re.search(HEAVY, scripts[page], re.MULTILINE)) == heavy]
-
-
-def run_examples(page):
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples(here, page):
     """In order, as one script, beside the corpus that `make demo` generates."""
     generate.write_corpus(Path("demo/corpus"), 400)
     Path("examples.py").write_text("\n".join(blocks(page, "python")))
     done = subprocess.run([sys.executable, "examples.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("page", pages_with_examples(heavy=False), ids=lambda page: page.name)
-def test_python_examples(here, page):
-    run_examples(page)
 
 
 def test_the_readmes_commands(here):
