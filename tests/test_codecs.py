@@ -6,6 +6,7 @@ import io
 import json
 import os
 import subprocess
+import threading
 import zlib
 
 import pytest
@@ -13,6 +14,8 @@ import zstandard
 
 import rowdeal
 from rowdeal import BudgetError, FormatError
+from rowdeal._engine.runner import Runner
+from tests.hooks import PATIENCE_SECONDS, before_call
 from tests.support import (
     COMPRESSORS,
     SEED,
@@ -116,6 +119,16 @@ def test_a_long_window_is_read_or_its_memory_named(here, name, narrow_bytes):
         rowdeal.shuffle(name, "out.txt", memory="100M", header=False)
     rowdeal.shuffle(name, "out.txt", seed=SEED, memory="2048M", header=False)
     assert read_lines("out.txt") == shuffled(LINES)
+
+
+def test_long_windows_are_decoded_side_by_side(here, monkeypatch):
+    names = ["a.txt.zst", "b.txt.zst"]
+    for name in names:
+        save(name, with_window(TEXT, 26))
+    # Every task waits here for that of the other column, so one at a time would never end.
+    before_call(monkeypatch, Runner, "_execute", threading.Barrier(2, None, PATIENCE_SECONDS).wait)
+    rowdeal.shuffle(names, "out", seed=SEED, memory="1G", threads=2, aligned=True)
+    assert all(read_lines(f"out/{name}") == shuffled(LINES) for name in names)
 
 
 DAMAGE = {

@@ -67,10 +67,11 @@ class Budget(NamedTuple):
     def longest_row(self) -> int:
         return min(self.memory // 4, LONGEST_ROW)
 
-    def for_rows(self, least_buffers: int) -> int:
-        """What rows may take in memory, if a task needs `least_buffers` beside them."""
-        wanted = min(self.threads * (SCAN_BYTES + 4 * BLOCK_BYTES), HEADROOM + self.memory // 4)
-        return self.working - max(HEADROOM, wanted, least_buffers)
+    def for_rows(self, writing: int, window: int) -> int:
+        """What rows may take, if one task needs `writing` to write them or `window` to decode."""
+        all_threads = self.threads * (SCAN_BYTES + max(4 * BLOCK_BYTES, window))
+        wanted = min(all_threads, HEADROOM + self.memory // 4)
+        return self.working - max(HEADROOM, wanted, writing, SCAN_BYTES + window)
 
     def with_files(self, count: int) -> "Budget":
         """Less what the driver takes to keep track of `count` more files."""

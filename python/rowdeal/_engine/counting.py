@@ -180,7 +180,7 @@ class _Counting:
         window = max(column.window for column in measured)
         self.allowance = 0
         if keep_beside is not None and not runner.budget.workers:
-            self.allowance = max(0, runner.budget.for_rows(max(keep_beside, SCAN_BYTES + window)))
+            self.allowance = max(0, runner.budget.for_rows(keep_beside, window))
         self.counted = [column for column in measured if column.needs_counting]
 
     def run(self) -> None:

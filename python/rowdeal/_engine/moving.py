@@ -6,7 +6,6 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from rowdeal._engine import counting, disk
-from rowdeal._engine.budget import SCAN_BYTES
 from rowdeal._engine.gathering import Gathering
 from rowdeal._tasks import stored_bytes
 
@@ -53,11 +52,11 @@ def _gather_in_waves(runner: Runner, columns: list[Gathering]) -> None:
     budget = runner.budget
     columns.sort(key=lambda column: not column.source.is_kept)
     while columns:
-        wave, taken, buffers = list[Gathering](), 0, 0
+        wave, taken, room = list[Gathering](), 0, budget.working
         for column in columns:
-            buffers = max(buffers, column.plan.least_memory, SCAN_BYTES + column.source.window)
+            room = min(room, budget.for_rows(column.plan.least_memory, column.source.window))
             size = column.source.footprint(budget.threads)
-            if wave and not column.source.is_kept and taken + size > budget.for_rows(buffers):
+            if wave and not column.source.is_kept and taken + size > room:
                 break
             wave.append(column)
             taken += size

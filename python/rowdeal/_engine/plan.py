@@ -115,7 +115,7 @@ class Plan:
         # Rows were kept before the longest was known.
         if source.is_kept and source.bytes + self.least_memory <= self.budget.working:
             return "memory"
-        room = self.budget.for_rows(max(self.least_memory, costs.SCAN_BYTES + source.window))
+        room = self.budget.for_rows(self.least_memory, source.window)
         fits = source.footprint(self.budget.threads) <= room
         # On a cluster, each task would load the whole column for itself.
         if self.budget.workers and len(self.target.parts) > 1:
