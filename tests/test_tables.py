@@ -32,6 +32,21 @@ def test_every_type_survives(route, suffix):
     assert_rows(read_table(f"back{suffix}"), read_table(source), range(700))
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_long_runs_of_numbers_between_nulls(suffix):
+    rng = np.random.default_rng(0)
+    fields = {
+        f"{kind} {share}": pa.array(
+            rng.integers(30_000, size=3000).astype(kind), mask=rng.random(3000) < share
+        )
+        for kind in ("i2", "f4", "i8")
+        for share in (0, 0.003, 1)
+    }
+    source = write_table(f"in{suffix}", pa.table(fields))
+    rowdeal.shuffle(source, f"out{suffix}", seed=SEED)
+    assert_rows(read_table(f"out{suffix}"), read_table(source))
+
+
 def test_parts_stay_aligned_with_a_matrix(route):
     table, vectors = every_type(300), np.arange(1200, dtype=np.float16).reshape(300, 4)
     for at, (start, stop) in enumerate([(0, 120), (120, 120), (120, 300)]):

@@ -14,6 +14,9 @@ use super::encoder::append;
 use super::{LENGTH_BYTES, NONE_NULL, whole_row};
 use crate::{Categories, Error, Result};
 
+/// A field of so many rows is read in one go, while they stay in the fastest cache.
+const ROWS_AT_ONCE: usize = 256;
+
 pub struct BatchBuilder {
     schema: SchemaRef,
     fields: Vec<Builder>,
@@ -30,14 +33,22 @@ impl BatchBuilder {
     /// Takes a batch of about `batch_bytes` off `rows`, which are whole.
     pub fn take(&mut self, rows: &mut &[u8], batch_bytes: usize) -> Result<RecordBatch> {
         let damaged = || Error::Invalid("a row does not fit the schema".into());
-        let (mut count, mut bytes) = (0, 0);
-        while let Some(size) =
-            whole_row(rows).filter(|size| count == 0 || bytes + size <= batch_bytes)
-        {
-            let mut values = &rows[LENGTH_BYTES..size];
-            let pushed = self.fields.iter_mut().try_for_each(|field| field.push(1, &mut values));
-            pushed.filter(|()| values.is_empty()).ok_or_else(damaged)?;
-            (*rows, count, bytes) = (&rows[size..], count + 1, bytes + size);
+        let mut bytes = 0;
+        let mut batch = std::iter::from_fn(|| {
+            let size = whole_row(rows).filter(|size| bytes == 0 || bytes + size <= batch_bytes)?;
+            bytes += size;
+            Some(&rows.split_off(..size)?[LENGTH_BYTES..])
+        });
+        let (mut count, mut stretch) = (0, Vec::new());
+        loop {
+            stretch.clear();
+            stretch.extend(batch.by_ref().take(ROWS_AT_ONCE));
+            if stretch.is_empty() {
+                break;
+            }
+            let pushed = self.fields.iter_mut().try_for_each(|field| field.push_each(&mut stretch));
+            pushed.filter(|()| stretch.iter().all(|row| row.is_empty())).ok_or_else(damaged)?;
+            count += stretch.len();
         }
         if count == 0 {
             return Err(damaged());
@@ -97,6 +108,30 @@ impl Builder {
             other => fixed(other.primitive_width().expect("a supported type")),
         };
         Self { data_type: data_type.clone(), nulls: NullBufferBuilder::new(0), layout }
+    }
+
+    /// Takes `values(1)` off each of `rows`.
+    fn push_each(&mut self, rows: &mut [&[u8]]) -> Option<()> {
+        fn numbers<const WIDTH: usize>(rows: &mut [&[u8]], bytes: &mut Vec<u8>) -> usize {
+            let start = bytes.len();
+            bytes.resize(start + rows.len() * WIDTH, 0);
+            let mut count = 0;
+            for (row, slot) in rows.iter_mut().zip(bytes[start..].as_chunks_mut::<WIDTH>().0) {
+                let [NONE_NULL, value @ ..] = *row else { break };
+                let Some((value, rest)) = value.split_first_chunk() else { break };
+                (*slot, *row, count) = (*value, rest, count + 1);
+            }
+            bytes.truncate(start + count * WIDTH);
+            count
+        }
+        // Numbers up to the first null, which in most fields of a wide table is all of them.
+        let present = match &mut self.layout {
+            Layout::Fixed { width: 4, bytes } => numbers::<4>(rows, bytes),
+            Layout::Fixed { width: 8, bytes } => numbers::<8>(rows, bytes),
+            _ => 0,
+        };
+        self.nulls.append_n_non_nulls(present);
+        rows[present..].iter_mut().try_for_each(|row| self.push(1, row))
     }
 
     /// Takes `values(count)` off `input`. `None` if that is cut short.

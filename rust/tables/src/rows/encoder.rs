@@ -30,7 +30,7 @@ impl<'a> Encoder<'a> {
         for row in 0..batch.num_rows() {
             let start = self.block.len();
             self.block.extend([0; LENGTH_BYTES]);
-            columns.iter().for_each(|column| column.write(row..row + 1, &mut self.block));
+            columns.iter().for_each(|column| column.write_one(row, &mut self.block));
             let length = u32::try_from(self.block.len() - start - LENGTH_BYTES)
                 .map_err(|_| Error::Refused("it has a row above 4 GiB".into()))?;
             self.block[start..][..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
@@ -77,7 +77,20 @@ impl Column {
         Self { len: array.len(), nulls, layout: Layout::new(array) }
     }
 
-    #[inline]
+    /// `write` for one item. Inlined for plain numbers, which most fields of a wide table are.
+    #[inline(always)]
+    fn write_one(&self, at: usize, out: &mut Vec<u8>) {
+        fn tagged<const WIDTH: usize>(bytes: &[u8], at: usize, out: &mut Vec<u8>) {
+            out.push(NONE_NULL);
+            out.extend_from_slice(&bytes[at * WIDTH..][..WIDTH]);
+        }
+        match (&self.nulls, &self.layout) {
+            (None, Layout::Fixed { width: 4, bytes }) => tagged::<4>(bytes, at, out),
+            (None, Layout::Fixed { width: 8, bytes }) => tagged::<8>(bytes, at, out),
+            _ => self.write(at..at + 1, out),
+        }
+    }
+
     fn write(&self, items: Range<usize>, out: &mut Vec<u8>) {
         match &self.nulls {
             Some(nulls) if items.clone().any(|item| nulls.is_null(item)) => {
