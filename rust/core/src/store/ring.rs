@@ -10,6 +10,7 @@ use crate::buffer::{Buffer, PAGE};
 
 /// A range of a file that is open for direct reads, and the page of the buffer to read it to.
 pub struct Read<'a> {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub file: &'a File,
     pub range: Range<u64>,
     pub to: usize,
