@@ -52,16 +52,16 @@ impl Groups {
     ) -> Result<()> {
         let file = TableFile::open(worker, path, Access::Sequential)?;
         let mut consumed = Ok(true);
-        file.guarded(self.container, || {
+        let decoded = file.guarded(self.container, || {
             let groups = self.range.0..self.range.1;
             tables::decode(self.container, file.clone(), groups, window, &mut |rows| {
                 let progress = file.unreported.swap(0, Relaxed);
                 consumed = worker.advance(progress).and_then(|()| consume(rows));
                 matches!(consumed, Ok(true))
             })
-        })?;
+        });
         return_freed_memory();
-        consumed.map(drop)
+        decoded.and(consumed.map(drop))
     }
 }
 

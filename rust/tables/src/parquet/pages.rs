@@ -1,8 +1,8 @@
-//! Stops at a page that is too large, before it is read. A footer gives only their average size.
+//! Stops before pages take more than the window. A footer gives only their average size.
 
 use std::io::Read;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
@@ -18,8 +18,15 @@ pub struct Pages {
     pub cursor: Cursor,
     pub window: u64,
     pub group_bytes: u64,
-    /// The reader would reduce an error to a string.
-    pub is_too_large: Arc<AtomicBool>,
+    pub load: Arc<Load>,
+}
+
+/// Kept beside the reader, which would reduce an error to a string.
+#[derive(Default)]
+pub struct Load {
+    pub has_huge_page: AtomicBool,
+    /// The pages that were read for the current batch, which may point into all of them.
+    pub batch_bytes: AtomicU64,
 }
 
 impl Length for Pages {
@@ -37,9 +44,11 @@ impl ChunkReader for Pages {
         // A header starts with the page's type, its decoded size and its stored size.
         if let [_, Some(decoded), Some(stored)] = [(); 3].map(|()| integer(&mut cursor)) {
             // The page before may be as large, and still in use.
-            if (2 * decoded).min(self.group_bytes) + stored > self.window {
-                self.is_too_large.store(true, Relaxed);
-                return Err(ParquetError::General("a page is too large".into()));
+            let is_huge = (2 * decoded).min(self.group_bytes) + stored > self.window;
+            self.load.has_huge_page.fetch_or(is_huge, Relaxed);
+            let earlier = self.load.batch_bytes.fetch_add(decoded, Relaxed);
+            if is_huge || earlier + decoded > self.window {
+                return Err(ParquetError::General("the pages are too large".into()));
             }
         }
         cursor.position = start;

@@ -19,7 +19,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::pages::Pages;
+use super::pages::{Load, Pages};
 use super::{categorical, physical};
 use crate::file::{Cursor, File};
 use crate::rows::Encoder;
@@ -31,6 +31,7 @@ const BATCH_BYTES: u64 = 512 << 10;
 /// Fewer values may all differ by chance.
 const LEAST_TELLING_VALUES: i64 = 1000;
 const MOST_BATCH_ROWS: u64 = 8192;
+const BATCH_SHRINKAGE: usize = 16;
 /// A row group up to this size is fetched with one read.
 const LARGEST_HELD_GROUP: u64 = 8 << 20;
 /// An offset index spends at most about this much on a page.
@@ -127,19 +128,35 @@ pub fn decode(
             cursor.hold(range)?;
         }
         let row_bytes = (decoded_bytes(group) / rows).max(1);
-        let (group_bytes, is_too_large) = (group.total_byte_size() as u64, Arc::default());
-        let pages = Pages { cursor, window, group_bytes, is_too_large: Arc::clone(&is_too_large) };
-        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
-            .with_row_groups(vec![index])
-            .with_batch_size((batch_bytes(group) / row_bytes).clamp(1, MOST_BATCH_ROWS) as usize)
-            .build()?;
-        for batch in batches {
-            if is_too_large.load(Relaxed) {
-                return Err(Error::Window);
+        let mut batch_rows = (batch_bytes(group) / row_bytes).clamp(1, MOST_BATCH_ROWS) as usize;
+        let (group_bytes, mut encoded) = (group.total_byte_size() as u64, 0);
+        // Long rows may lie together. A batch size is fixed, so a smaller one starts the group anew.
+        'group: loop {
+            let load = Arc::<Load>::default();
+            let pages = Pages { cursor: cursor.clone(), window, group_bytes, load: load.clone() };
+            let batches =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
+                    .with_row_groups(vec![index])
+                    .with_batch_size(batch_rows)
+                    .build()?;
+            let mut repeated = encoded;
+            for batch in batches {
+                let is_too_large = load.batch_bytes.swap(0, Relaxed) > window;
+                if load.has_huge_page.load(Relaxed) || (is_too_large && batch_rows == 1) {
+                    return Err(Error::Window);
+                } else if is_too_large {
+                    batch_rows = batch_rows.div_ceil(BATCH_SHRINKAGE);
+                    continue 'group;
+                }
+                let batch = batch?;
+                let old = repeated.min(batch.num_rows());
+                let new = batch.num_rows() - old;
+                (repeated, encoded) = (repeated - old, encoded + new);
+                if new > 0 && !encoder.push(&batch.slice(old, new))? {
+                    return Ok(());
+                }
             }
-            if !encoder.push(&batch?)? {
-                return Ok(());
-            }
+            break;
         }
     }
     encoder.flush();
