@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -77,6 +78,27 @@ def test_peak_memory_of_a_wide_table(here):
     pq.write_table(pa.table(list(values), list(map(str, range(1000)))), "in.parquet", 5000)
     options = "--memory", "300M", "--threads", 2
     assert metered("shuffle", "in.parquet", "-o", "out/", *options)[1] < 300 + MARGIN
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_peak_memory_where_a_tables_long_rows_lie_together(here, nested):
+    texts = [f"{row}" for row in range(600_000)] + [f"{row:0200000}" for row in range(1000)]
+    table = pa.table({"text": [[text] for text in texts] if nested else texts})
+    pq.write_table(table, "in.parquet", write_batch_size=1, use_dictionary=False)
+    options = "--memory", "32M", "--threads", 2, "--seed", SEED
+    assert metered("shuffle", "in.parquet", "-o", "out.parquet", *options)[1] < 32 + MARGIN
+    assert pq.read_table("out.parquet").equals(table.take(rowdeal.Permutation(len(table), SEED)[:]))
+
+
+def test_the_memory_of_a_tables_encoders_does_not_add_up(here):
+    draw = random.Random(0)
+    os.mkdir("in")
+    for part in range(8):
+        sizes = [40] * 200_000 + [30_000] * 900 * (part == 5)
+        table = pa.table({"text": [draw.randbytes(size).hex() for size in sizes]})
+        pq.write_table(table, f"in/part-0{part}.parquet", compression="zstd")
+    options = "--memory", "300M", "--threads", 32
+    assert metered("shuffle", "in", "-o", "out", *options)[1] < 300 + MARGIN
 
 
 @pytest.mark.parametrize("filler", [1, 40], ids=["memory", "spill"])

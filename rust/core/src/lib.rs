@@ -16,6 +16,8 @@ mod digest;
 mod engine;
 mod error;
 mod format;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 pub mod kernels;
 mod order;
 pub mod pairs;

@@ -7,6 +7,7 @@
 mod fetch;
 pub mod guard;
 mod mapped;
+mod texts;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -22,6 +23,7 @@ use crate::store::Location;
 use fetch::fetch;
 use guard::Watched;
 use mapped::Mapped;
+pub use texts::Texts;
 
 /// Rows are located this many at a time, which also bounds the reads in flight.
 const BLOCK_ROWS: usize = 2048;
@@ -54,20 +56,6 @@ impl Run {
 
     fn changed(&self) -> Error {
         Error::changed(&self.source)
-    }
-}
-
-/// Rows of text, back to back and without their terminators.
-#[derive(Default)]
-pub struct Texts {
-    bytes: Vec<u8>,
-    lengths: Vec<usize>,
-}
-
-impl Texts {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let mut rest = &self.bytes[..];
-        self.lengths.iter().map(move |&length| rest.split_off(..length).unwrap_or_default())
     }
 }
 
