@@ -181,10 +181,10 @@ def _write(entry: Path, write: Callable[[Path], object], label: str, sources: St
         write(draft)
         sources.check()
         for path in draft.iterdir():
-            # Dated back, so that any later write shows.
-            os.utime(path, (time.time() - 2,) * 2)
             with path.open("rb") as file:
                 os.fsync(file.fileno())
+            # Dated back, so that any later write shows. If a crash undoes it, the entry is remade.
+            os.utime(path, (time.time() - 2,) * 2)
         record = {
             "label": label,
             "host": os.uname().nodename,
