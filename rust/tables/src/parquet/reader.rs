@@ -119,48 +119,65 @@ pub fn decode(
     let metadata =
         ArrowReaderMetadata::try_new(ParquetMetaData::new(about, row_groups).into(), options)?;
 
-    for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
-        let (mut cursor, rows) = (cursor.clone(), group.num_rows() as u64);
-        if rows == 0 {
-            continue;
-        }
-        if let Some(range) = held_range(group) {
-            cursor.hold(range)?;
-        }
-        let row_bytes = (decoded_bytes(group) / rows).max(1);
-        let mut batch_rows = (batch_bytes(group) / row_bytes).clamp(1, MOST_BATCH_ROWS) as usize;
-        let (group_bytes, mut encoded) = (group.total_byte_size() as u64, 0);
-        // Long rows may lie together. A batch size is fixed, so a smaller one starts the group anew.
-        'group: loop {
-            let load = Arc::<Load>::default();
-            let pages = Pages { cursor: cursor.clone(), window, group_bytes, load: load.clone() };
-            let batches =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
-                    .with_row_groups(vec![index])
-                    .with_batch_size(batch_rows)
-                    .build()?;
-            let mut repeated = encoded;
-            for batch in batches {
-                let is_too_large = load.batch_bytes.swap(0, Relaxed) > window;
-                if load.has_huge_page.load(Relaxed) || (is_too_large && batch_rows == 1) {
-                    return Err(Error::Window);
-                } else if is_too_large {
-                    batch_rows = batch_rows.div_ceil(BATCH_SHRINKAGE);
-                    continue 'group;
-                }
-                let batch = batch?;
-                let old = repeated.min(batch.num_rows());
-                let new = batch.num_rows() - old;
-                (repeated, encoded) = (repeated - old, encoded + new);
-                if new > 0 && !encoder.push(&batch.slice(old, new))? {
-                    return Ok(());
-                }
-            }
-            break;
+    for index in 0..metadata.metadata().num_row_groups() {
+        if !decode_group(cursor.clone(), &metadata, index, window, &mut encoder)? {
+            return Ok(());
         }
     }
     encoder.flush();
     Ok(())
+}
+
+/// False once the consumer has had enough.
+fn decode_group(
+    mut cursor: Cursor,
+    metadata: &ArrowReaderMetadata,
+    index: usize,
+    window: u64,
+    encoder: &mut Encoder,
+) -> Result<bool> {
+    let group = metadata.metadata().row_group(index);
+    let (rows, group_bytes) = (group.num_rows() as u64, group.total_byte_size() as u64);
+    if rows == 0 {
+        return Ok(true);
+    }
+    if let Some(range) = held_range(group) {
+        cursor.hold(range)?;
+    }
+    let open = |batch_rows| {
+        let load = Arc::<Load>::default();
+        let pages = Pages { cursor: cursor.clone(), window, group_bytes, load: load.clone() };
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
+            .with_row_groups(vec![index])
+            .with_batch_size(batch_rows);
+        batches.build().map(|batches| (batches, load))
+    };
+    let row_bytes = (decoded_bytes(group) / rows).max(1);
+    let mut batch_rows = (batch_bytes(group) / row_bytes).clamp(1, MOST_BATCH_ROWS) as usize;
+    let (mut batches, mut load) = open(batch_rows)?;
+    let (mut read, mut encoded) = (0, 0);
+    while let Some(batch) = batches.next() {
+        let is_too_large = load.batch_bytes.swap(0, Relaxed) > window;
+        if load.has_huge_page.load(Relaxed) || (is_too_large && batch_rows == 1) {
+            return Err(Error::Window);
+        }
+        if is_too_large {
+            // Long rows lie together. A reader's batch size is fixed, so a new one starts over.
+            (batch_rows, read) = (batch_rows.div_ceil(BATCH_SHRINKAGE), 0);
+            (batches, load) = open(batch_rows)?;
+            continue;
+        }
+        let batch = batch?;
+        read += batch.num_rows();
+        if read > encoded {
+            let new = read - encoded;
+            encoded = read;
+            if !encoder.push(&batch.slice(batch.num_rows() - new, new))? {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }
 
 /// The schema that readers see, and the one that rows are encoded in.
