@@ -20,8 +20,7 @@ class ObjectStat(NamedTuple):
 
 
 def is_url(path: str) -> bool:
-    scheme, separator, _ = path.partition("://")
-    return bool(separator) and scheme.isascii() and scheme.isalnum()
+    return "://" in path and (scheme := path.partition("://")[0]).isascii() and scheme.isalnum()
 
 
 def checked(path: str | bytes | os.PathLike[str]) -> str:

@@ -34,6 +34,8 @@ _BLOCKS_PER_FILE = 3
 _FILES_PER_THREAD = 6
 _FILES_RESERVED = 16
 _FILE_BYTES = 3 * KiB
+_MOST_SPARE_FILES = 64
+_USUAL_OPEN_FILES = 1024
 
 
 class Budget(NamedTuple):
@@ -62,6 +64,12 @@ class Budget(NamedTuple):
     def lanes(self) -> int:
         """The threads of all workers."""
         return self.threads * max(self.workers, 1)
+
+    @property
+    def spare_files(self) -> int:
+        """How many files a thread may keep open for a purpose where one would do."""
+        most = _USUAL_OPEN_FILES if self.workers else _machine.most_open_files()
+        return clamp(most // (8 * self.threads), 1, _MOST_SPARE_FILES)
 
     @property
     def longest_row(self) -> int:

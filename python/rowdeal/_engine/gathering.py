@@ -82,6 +82,7 @@ class Gathering:
                 "order": self._order,
                 "first_position": self._parts[start].first,
                 "parts": [self._task_part(at) for at in range(start, stop)],
+                "synced_together": plan.budget.spare_files,
                 "encoding": shape.encoding,
                 "digests": self._destination.is_folder and not self.spill,
                 "threads": shape.threads,

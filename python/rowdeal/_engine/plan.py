@@ -40,7 +40,6 @@ _INDEX_BYTES = 4 * MiB
 _TASK_BYTES = 8 * MiB
 _BYTES_PER_THREAD = 512 * KiB
 _PAGE = 4 * KiB
-_MOST_DIRECT_FILES = 64
 _MOST_READS = 256  # of one thread, at once
 
 
@@ -106,7 +105,7 @@ class Plan:
         source = self.source
         if not source or source.has_urls or source.bytes <= _machine.available_memory():
             return None
-        return clamp(_machine.most_open_files() // (8 * self.budget.threads), 1, _MOST_DIRECT_FILES)
+        return self.budget.spare_files
 
     def _choose(self) -> Strategy:
         source, width = self.source, self.target.format.width

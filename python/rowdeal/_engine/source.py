@@ -70,7 +70,8 @@ class Input:
                 stored[path] = Stored(pipes.label(path), file, self.stamps.stats[file].st_size)
         self.labels = {each.path: each.name for each in stored.values() if each.path != each.name}
         found = [(column, [stored[path] for path in column.paths]) for column in self.found.columns]
-        return Inspector(runner.worker, self.rules, self.recorded()).open_all(found, specs or {})
+        inspector = Inspector(runner.worker, runner.budget.threads, self.rules, self.recorded())
+        return inspector.open_all(found, specs or {})
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:

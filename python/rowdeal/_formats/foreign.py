@@ -1,6 +1,5 @@
 """Refuses files that shuffling as rows would destroy. `--format` overrules all of this."""
 
-import os
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from typing import NoReturn
 
@@ -37,6 +36,7 @@ _SHORT_MAGICS = {
     b"\x78\x9c": "zlib data",
     b"LZIP\x01": "lzip data",
 }
+_ANY_MAGIC = (*_MAGICS, *_SHORT_MAGICS)
 _CONTAINER_SUFFIXES = (
     *(".avro", ".orc", ".tfrecord", ".tfrecords", ".xlsx"),
     *(".npz", ".pth", ".ckpt", ".pkl", ".safetensors", ".h5", ".hdf5", ".tar", ".tgz", ".zip"),
@@ -54,9 +54,10 @@ _CONTROL_BYTES = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\x1b"
 
 def refuse_container(head: Head, *, is_matrix: bool) -> None:
     data = head.data
-    for magic, what in (_MAGICS if is_matrix else _MAGICS | _SHORT_MAGICS).items():
-        if data.startswith(magic):
-            _refuse(head, f"it is {what}")
+    if data.startswith(_ANY_MAGIC):
+        for magic, what in (_MAGICS if is_matrix else _MAGICS | _SHORT_MAGICS).items():
+            if data.startswith(magic):
+                _refuse(head, f"it is {what}")
     if data[257:263] in (b"ustar\0", b"ustar "):
         _refuse(head, "it is a tar archive")
     if data[4:10] == b'\0\0\0\0{"':
@@ -94,6 +95,8 @@ def refuse_unless_lines(head: Head, zero_terminated: bool) -> None:
 
 
 def _has_wide_line_ends(data: bytes) -> bool:
+    if b"\0" not in data:
+        return False
     wide = max(data.count(b"\n\0"), data.count(b"\0\n"))
     return (
         wide > 1 and 2 * wide > data.count(b"\n") and 3 * data.count(b"\0") > len(data) > 6 * wide
@@ -128,8 +131,8 @@ def _opens_like_json(first: bytes, rest: bytes) -> bool:
 
 def _is_brotli(head: Head) -> bool:
     """It has no magic number, and .br is also Breton."""
-    stem, suffix = os.path.splitext(head.name)
-    return suffix == ".br" and format_suffix(stem) in _TEXT_SUFFIXES and _broken(head.data) > 1
+    stem = head.name.removesuffix(".br")
+    return stem != head.name and format_suffix(stem) in _TEXT_SUFFIXES and _broken(head.data) > 1
 
 
 def _broken(data: bytes) -> int:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from rowdeal import _formats, _places
 from rowdeal._errors import FormatError
 from rowdeal._formats import Format, Head, Inspected, Text, tables
-from rowdeal._inputs.stored import Stored, open_head, open_table
+from rowdeal._inputs.heads import Glance, glance, glances, open_head, open_table
+from rowdeal._inputs.stored import Stored
 from rowdeal._names import format_suffix
 from rowdeal._numbers import plural
 
@@ -63,8 +64,10 @@ class Column(NamedTuple):
 class Inspector:
     """Opens the columns of one input."""
 
-    def __init__(self, worker: Worker, rules: FormatRules, known: Mapping[str, Known]) -> None:
-        self._worker, self._rules, self._known = worker, rules, known
+    def __init__(
+        self, worker: Worker, threads: int, rules: FormatRules, known: Mapping[str, Known]
+    ) -> None:
+        self._worker, self._threads, self._rules, self._known = worker, threads, rules, known
         self._unused_globs = {glob for glob, _ in rules.by_glob}
         self._is_all_raw = False
 
@@ -96,16 +99,21 @@ class Inspector:
     ) -> Column:
         leader, heads = None, list[tuple[Stored, Inspected, bool]]()
         while len(heads) < len(files) and not (leader and not leader.is_empty):
-            heads.append(self._inspect(found, files[len(heads)], spec, beside_text, None))
+            heads.append(self._inspect(found, spec, beside_text, None, files[len(heads)]))
             file, inspected, is_empty = heads[-1]
             if leader is None or not is_empty:
                 leader = _Leader(file.name, inspected.format, is_empty)
         assert leader, "a column has a part"
-        inspect = partial(self._inspect, found, spec=spec, beside_text=beside_text, leader=leader)
+        inspect, rest = (
+            partial(self._inspect, found, spec, beside_text, leader),
+            files[len(heads) :],
+        )
+        if any(map(_places.is_url, found.paths)):
+            others = _places.each(inspect, rest, found.paths)
+        else:
+            others = map(inspect, rest, glances(self._worker, rest, self._threads))
         parts = []
-        for file, inspected, is_empty in chain(
-            heads, _places.each(inspect, files[len(heads) :], found.paths)
-        ):
+        for file, inspected, is_empty in chain(heads, others):
             if not is_empty:
                 if difference := leader.format.difference(inspected.format):
                     raise FormatError(f"{leader.name} and {file.name} do not match: {difference}")
@@ -118,10 +126,11 @@ class Inspector:
     def _inspect(
         self,
         found: FoundColumn,
-        file: Stored,
         spec: str | None,
         beside_text: bool,
         leader: _Leader | None,
+        file: Stored,
+        seen: Glance | None = None,
     ) -> tuple[Stored, Inspected, bool]:
         rules, known = self._rules, self._known.get(file.path)
         if stated := rules.stated(file.name, found.name):
@@ -129,9 +138,9 @@ class Inspector:
             known, spec = None, stated[1]
         elif known and rules.overrule(known.spec, known.has_header):
             known = None
-        file, head = open_head(
-            self._worker, file, sniff=not known or known.is_compressed is not False
-        )
+        seen = seen or glance(self._worker, [file])[0]
+        sniff = not known or known.is_compressed is not False
+        file, head = open_head(self._worker, file, seen, sniff=sniff)
         spec = known.spec if known else spec
         if not spec:
             raw_spec = rules.raw_spec or self._corpus_spec(file.name, beside_text)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import filterfalse
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rowdeal import _places
 from rowdeal._errors import LayoutError
@@ -24,6 +24,9 @@ class Listing(NamedTuple):
 
     def relative(self, path: str) -> str:
         return _below(self.root, path)
+
+    def all_relative(self, paths: Sequence[str]) -> list[str]:
+        return _by_folder(self.relative, paths)
 
 
 def list_files(inputs: Sequence[str], exclude: Sequence[str]) -> Listing:
@@ -69,8 +72,9 @@ def refuse_link_beside_target(paths: Sequence[str]) -> None:
 
 
 def numeric_order(path: str) -> tuple[list[str | int], str]:
-    pieces = re.split("([0-9]+)", path)
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
+    pieces: list[Any] = re.split("([0-9]+)", path)
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, path
 
 
 class _Walk:
@@ -133,11 +137,11 @@ class _Walk:
                 skipped.append(folder)
                 continue
             seen.add(real)
-            others = []
+            others, prefix = [], os.path.join(folder, "")
             with os.scandir(folder or ".") as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
             for entry in entries:
-                path = os.path.join(folder, entry.name)
+                path = prefix + entry.name
                 if self.excluded(path):
                     continue
                 if entry.name.startswith("."):
@@ -230,7 +234,7 @@ def _is_pipe(path: str) -> bool:
 
 def _is_beside_data(path: str, *, named: bool) -> bool:
     """The shell's `data/*` names README too, but a named `license.txt` may well be a column."""
-    name = os.path.basename(path)
+    name = path.rpartition("/")[2]
     return is_marker(name) or (is_note(name) and not (named and name.islower()))
 
 
@@ -244,9 +248,15 @@ def _below(root: str, path: str) -> str:
 
 def _entries(paths: Sequence[str]) -> list[str]:
     """Each path with the links among its folders resolved."""
-    split = [os.path.split(path) for path in paths]
-    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in split}}
-    return [os.path.join(real[folder], name) for folder, name in split]
+    return _by_folder(os.path.realpath, paths)
+
+
+def _by_folder(convert: Callable[[str], str], paths: Sequence[str]) -> list[str]:
+    """Each path with its folder converted, which is done once for all the files in it."""
+    split = [path.rpartition("/") for path in paths]
+    folders = {folder + slash for folder, slash, _ in split}
+    converted = {folder: os.path.join(convert(folder), "") for folder in folders}
+    return [converted[folder + slash] + name for folder, slash, name in split]
 
 
 def _refuse_named_twice(paths: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ the column and its output.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from rowdeal._inputs.files import Listing
@@ -202,14 +202,16 @@ class Series:
         return "/".join(DEFAULT_STEM + name if name[:1] in ("", ".") else name for name in names)
 
 
-def find_series(listing: Listing, paths: Iterable[str]) -> list[Series]:
+def find_series(listing: Listing, paths: Sequence[str]) -> list[Series]:
     groups: dict[tuple[Slots, str | None], tuple[Slots, list[tuple[str, Slots]]]] = {}
-    for path in paths:
-        pieces = _cut(listing.relative(path))
+    by_text: dict[Slots, list[tuple[str, Slots]]] = {}
+    for path, relative in zip(paths, listing.all_relative(paths), strict=True):
+        pieces = _cut(relative)
         text = tuple(pieces[::2])
-        last, codec = split_codec("_" + text[-1])
-        _, parts = groups.setdefault(((*text[:-1], last), codec), (text, []))
-        parts.append((path, tuple(pieces[1::2])))
+        if text not in by_text:
+            last, codec = split_codec("_" + text[-1])
+            by_text[text] = groups.setdefault(((*text[:-1], last), codec), (text, []))[1]
+        by_text[text].append((path, tuple(pieces[1::2])))
     return [Series(text, parts) for text, parts in groups.values()]
 
 
@@ -232,4 +234,4 @@ def _cut(path: str) -> list[str]:
 
 
 def _ints(slots: Slots, chosen: list[int]) -> tuple[int, ...]:
-    return tuple(int(slots[at].replace("-", "")) for at in chosen)
+    return tuple([int(slots[at].replace("-", "")) for at in chosen])

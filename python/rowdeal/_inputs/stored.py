@@ -6,9 +6,6 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from rowdeal._errors import BudgetError, FormatError, WindowError
-from rowdeal._formats import binary_kind, tables
-from rowdeal._formats.base import FIRST_HEAD_BYTES, Head, Inspected
-from rowdeal._names import split_codec
 from rowdeal._numbers import GiB, MiB, memory_option, show_size
 
 if TYPE_CHECKING:
@@ -18,10 +15,9 @@ if TYPE_CHECKING:
 CODEC_NAMES = {"gz": "gzip", "zst": "zstd", "xz": "xz", "bz2": "bzip2"}
 
 # Enough for `zstd -19`, `xz -6` and `bzip2 -9`.
-_USUAL_WINDOW = 8 * MiB
+USUAL_WINDOW = 8 * MiB
 _USUAL_TABLE_WINDOW = 32 * MiB
 _LARGEST_WINDOW = 2 * GiB
-_BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
 
 
 class Group(NamedTuple):
@@ -86,49 +82,8 @@ class Stored(NamedTuple):
                 f"{self.name} has pages or batches that are decoded {show_size(self.window)} at a "
                 f"time, so reading it needs {about}{memory_option(self.window)}"
             )
-        if self.codec and self.window > max(memory, _USUAL_WINDOW):
+        if self.codec and self.window > max(memory, USUAL_WINDOW):
             raise BudgetError(
                 f"{self.name} was compressed with a window of {about}{show_size(self.window)}, "
                 f"so reading it needs {about}{memory_option(self.window)}"
             )
-
-
-def open_head(worker: Worker, file: Stored, *, sniff: bool = True) -> tuple[Stored, Head]:
-    """The file with its codec, which its first bytes tell, and the head of its decoded bytes."""
-    data = file.read(worker, 0, FIRST_HEAD_BYTES)
-    named = split_codec(file.name)[1]
-    codec = _codec_by_magic(data) if sniff else None
-    if sniff and named and data and not codec:
-        raise FormatError(f"{file.name} is not {CODEC_NAMES[named]} data, whatever its name says")
-    if codec:
-        try:
-            encoded = file._replace(codec=codec, window=0 if codec == "gz" else _USUAL_WINDOW)
-            file, data = encoded.read_widening(worker, 0, FIRST_HEAD_BYTES)
-        except FormatError:
-            # The first numbers of a matrix may look like a magic number by chance.
-            if named or not binary_kind(file.name):
-                raise
-    return file, Head(file.name, lambda limit: file.read(worker, 0, limit), data)
-
-
-def open_table(worker: Worker, file: Stored, head: Head, spec: str) -> tuple[Stored, Inspected]:
-    """The file with its groups, which its footer tells, and its format."""
-    if file.codec:
-        head.refuse(f"{spec.capitalize()} is not read through {CODEC_NAMES[file.codec]}; unpack it")
-    container = tables.container(head, spec)
-    found = worker.run({"task": "inspect", "path": os.fsencode(file.path), "container": container})
-    groups = tuple(Group(**group) for group in found["groups"])
-    window = max([MiB, *(group.memory for group in groups)])
-    file = file._replace(container=container, groups=groups, window=window)
-    return file, Inspected(tables.Table(spec, found), 0, found["rows"])
-
-
-def _codec_by_magic(data: bytes) -> str | None:
-    is_skippable_frame = data[1:4] == b"\x2a\x4d\x18" and data[0] >> 4 == 5
-    if data.startswith(b"\x1f\x8b\x08"):
-        return "gz"
-    if data.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame:
-        return "zst"
-    if data.startswith(b"\xfd7zXZ\0"):
-        return "xz"
-    return "bz2" if data.startswith(b"BZh") and data[4:10] in _BZIP2_BLOCKS else None

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
-use rowdeal_core::{Encoding, Format, Piece, Task};
+use rowdeal_core::{Encoding, Format, Glance, Piece, Task};
 
 use crate::error::to_python;
 use crate::objects::Fsspec;
@@ -24,6 +24,11 @@ impl Worker {
         let task: Task = depythonize(task)?;
         let outcome = py.detach(|| task.run(&self.0)).map_err(to_python)?;
         Ok(pythonize(py, &outcome)?)
+    }
+
+    fn glance<'py>(&self, py: Python<'py>, at: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let glance: Glance = depythonize(at)?;
+        Ok(pythonize(py, &py.detach(|| glance.run(&self.0)).map_err(to_python)?)?)
     }
 
     fn head(&self, py: Python<'_>, piece: &Bound<'_, PyAny>, limit: usize) -> PyResult<Vec<u8>> {

@@ -1,9 +1,10 @@
-//! Page-aligned memory that goes back to the system when dropped.
+//! Page-aligned memory that goes back to the system when dropped, unless it is small.
 //!
 //! The allocator keeps freed memory in per-thread arenas, which would break the memory bound.
 
 use std::ops::{Deref, DerefMut};
 
+use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 
 use crate::error::{Error, Result};
@@ -13,6 +14,8 @@ pub const PAGE: usize = 4096;
 /// Room past the capacity, for widening a transfer to whole pages at both ends.
 const SLACK: usize = 3 * PAGE;
 const HUGE_PAGE: usize = 2 << 20;
+/// Mapping less would cost more than reading a small file, and stall every other thread.
+const SMALLEST_MAPPED: usize = 64 << 10;
 
 /// Far enough ahead to cover a miss in both the cache and the page table.
 pub const PREFETCH_ROWS: usize = 16;
@@ -20,25 +23,17 @@ pub const PREFETCH_ROWS: usize = 16;
 const PREFETCH_BYTES: usize = 512;
 pub const CACHE_LINE: usize = 64;
 
+pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+
 pub struct Buffer {
-    memory: MmapMut,
+    memory: Memory,
     len: usize,
     capacity: usize,
 }
 
 impl Buffer {
     pub fn with_capacity(capacity: usize) -> Result<Self> {
-        let mut size = capacity + SLACK;
-        // The kernel aligns only whole multiples to huge pages.
-        if size > HUGE_PAGE * 3 / 4 {
-            size = size.next_multiple_of(HUGE_PAGE);
-        }
-        let memory = MmapMut::map_anon(size).map_err(Error::System)?;
-        #[cfg(target_os = "linux")]
-        if size >= HUGE_PAGE {
-            let _ = memory.advise(memmap2::Advice::HugePage);
-        }
-        Ok(Self { memory, len: 0, capacity })
+        Ok(Self { memory: Memory::zeroed(capacity + SLACK)?, len: 0, capacity })
     }
 
     pub fn capacity(&self) -> usize {
@@ -77,14 +72,66 @@ impl Buffer {
     }
 
     /// Gives up the room for good, since part of it may share a huge page with the contents.
-    pub fn freeze(mut self) -> Self {
-        self.capacity = self.len;
-        #[cfg(target_os = "linux")]
-        if self.memory.len() >= HUGE_PAGE {
-            // SAFETY: the mapping is anonymous, and shrinks in place to a size that holds the contents.
-            let _ = unsafe { self.memory.remap(self.len.max(1), memmap2::RemapOptions::new()) };
+    pub fn freeze(mut self) -> Bytes {
+        match &mut self.memory {
+            Memory::Allocated(_) => return Box::new(self.to_vec()),
+            #[cfg(target_os = "linux")]
+            Memory::Mapped(map) if map.len() >= HUGE_PAGE => {
+                // SAFETY: it is anonymous, and shrinks in place to a size that holds the contents.
+                let _ = unsafe { map.remap(self.len.max(1), memmap2::RemapOptions::new()) };
+            }
+            Memory::Mapped(_) => {}
         }
-        self
+        Box::new(self)
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(4096))]
+struct Page([u8; PAGE]);
+
+enum Memory {
+    Mapped(MmapMut),
+    Allocated(Box<[Page]>),
+}
+
+impl Memory {
+    fn zeroed(mut size: usize) -> Result<Self> {
+        if size < SMALLEST_MAPPED {
+            return Ok(Self::Allocated(bytemuck::zeroed_slice_box(size.div_ceil(PAGE))));
+        }
+        // The kernel aligns only whole multiples to huge pages.
+        if size > HUGE_PAGE * 3 / 4 {
+            size = size.next_multiple_of(HUGE_PAGE);
+        }
+        let map = MmapMut::map_anon(size).map_err(Error::System)?;
+        #[cfg(target_os = "linux")]
+        if size >= HUGE_PAGE {
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
+        Ok(Self::Mapped(map))
+    }
+}
+
+impl Deref for Memory {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Allocated(pages) => bytemuck::cast_slice(pages),
+        }
+    }
+}
+
+impl DerefMut for Memory {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Allocated(pages) => bytemuck::cast_slice_mut(pages),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ mod digest;
 mod engine;
 mod error;
 mod format;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod glance;
 mod heap;
 pub mod kernels;
 mod order;
@@ -37,6 +37,7 @@ pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};
 pub use format::Format;
+pub use glance::Glance;
 pub use permutation::Permutation;
 pub use rowdeal_tables::Settings as TableSettings;
 pub use scan::Piece;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::buffer::Buffer;
+use crate::buffer::Bytes;
 use crate::error::{Error, Result};
+use crate::heap;
 use crate::scan::Piece;
 use crate::store::{Access, Held, Objects, Routed, Source, Store};
 use crate::table::Cache;
@@ -44,6 +45,7 @@ impl Worker {
     /// Frees the rows that counting kept of these pieces.
     pub fn release(&self, pieces: &[Piece]) {
         self.cache.release(pieces);
+        heap::return_freed_memory();
     }
 
     /// Reports progress. Every loop calls this often, since it is also where a task stops.
@@ -52,7 +54,7 @@ impl Worker {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    pub(crate) fn hold(&self, path: &Path, bytes: Buffer) {
+    pub(crate) fn hold(&self, path: &Path, bytes: Bytes) {
         self.held.lock().unwrap().insert(path.into(), Held(Arc::new(bytes)));
     }
 

@@ -53,7 +53,9 @@ def open_written(runner: Runner, found: FoundColumn, known: list[Known]) -> Colu
     """Opens files whose format is not in doubt."""
     by_path = dict(zip(found.paths, known, strict=True))
     files = [Stored(path, path, stat.st_size) for path, stat in Stamps(found.paths).stats.items()]
-    return Inspector(runner.worker, FormatRules({}), by_path).open(found, files)
+    return Inspector(runner.worker, runner.budget.threads, FormatRules({}), by_path).open(
+        found, files
+    )
 
 
 @contextmanager

@@ -10,7 +10,7 @@ mod zstd_context;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 
@@ -18,7 +18,7 @@ pub use gzip::MemberEncoder;
 pub use zstandard::FrameSink;
 
 /// How an input is compressed.
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq, Hash)]
 #[serde(rename_all = "lowercase")]
 pub enum Codec {
     Gz,
@@ -28,6 +28,19 @@ pub enum Codec {
 }
 
 impl Codec {
+    pub fn by_magic(first_bytes: &[u8]) -> Option<Self> {
+        match first_bytes {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gz),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zst),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', _, block @ ..] => {
+                let is_marked = block.starts_with(b"1AY&SY") || block.starts_with(b"\x17rE8P\x90");
+                is_marked.then_some(Self::Bz2)
+            }
+            _ => None,
+        }
+    }
+
     /// Reads every member or frame of `input`. One that needs more than `window` bytes is an error.
     pub fn decoder<'a>(
         self,

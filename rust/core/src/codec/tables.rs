@@ -14,7 +14,8 @@ use serde::Deserialize;
 use crate::buffer::Buffer;
 use crate::cuts::steps;
 use crate::error::{Error, Result};
-use crate::store::{Access, Appender, Location, Sink, Source};
+use crate::heap::return_freed_memory;
+use crate::store::{Access, Appender, Closed, Location, Sink, Source};
 use crate::worker::Worker;
 
 const LEAST_READ: u64 = 8 << 10;
@@ -128,15 +129,6 @@ impl tables::File for TableFile {
     }
 }
 
-/// The pages of many columns are small blocks, which glibc would keep for the thread that had them.
-fn return_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it touches only free memory, under the allocator's own locks.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// `None` if `work` panics, which then prints nothing.
 fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
@@ -206,10 +198,10 @@ impl Sink for TableSink<'_> {
         self.drain(step)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<u64> {
+    fn close(mut self: Box<Self>) -> Result<Closed> {
         let step = self.writer.finish();
         self.drain(step)?;
-        self.file.finish()
+        self.file.close()
     }
 }
 

@@ -8,7 +8,7 @@ use super::only_padding_follows;
 use super::zstd_context::{Decoder, Encoder, Step};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::store::Sink;
+use crate::store::{Closed, Sink};
 use crate::worker::Worker;
 
 const LARGEST_WINDOW_LOG: u32 = 31;
@@ -103,10 +103,10 @@ impl Sink for FrameSink<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> Result<u64> {
+    fn close(mut self: Box<Self>) -> Result<Closed> {
         while !self.step(&[], Directive::ZSTD_e_end)?.ended {}
         self.sink.append(&mut self.compressed)?;
-        self.sink.finish()
+        self.sink.close()
     }
 }
 

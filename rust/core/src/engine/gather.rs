@@ -32,6 +32,8 @@ pub struct Gather {
     pub order: Order,
     pub first_position: u64,
     pub parts: Vec<Part>,
+    /// How many finished parts may stay open, to be synced together.
+    pub synced_together: usize,
     pub encoding: Option<Encoding>,
     pub digests: bool,
     pub threads: usize,

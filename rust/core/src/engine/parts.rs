@@ -1,5 +1,7 @@
 //! Opens, heads and finishes the output parts of a task, one after another.
 
+use std::mem::take;
+
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -8,7 +10,7 @@ use crate::buffer::Buffer;
 use crate::codec::tables::TableSink;
 use crate::codec::{Encoding, FrameSink, MemberEncoder};
 use crate::error::Result;
-use crate::store::{Location, Sink, Stream};
+use crate::store::{self, Closed, Location, Sink, Stream};
 use crate::worker::Worker;
 
 #[derive(Deserialize)]
@@ -31,12 +33,20 @@ pub struct PartWriter<'a> {
     /// The size of each finished part; `open` is the one after them.
     stored_bytes: Vec<u64>,
     open: Option<Box<dyn Sink + 'a>>,
+    unpublished: Vec<Closed>,
 }
 
 impl<'a> PartWriter<'a> {
     pub fn new(worker: &'a Worker, task: &'a Gather) -> Self {
         let row_bytes = task.parts.iter().map(|part| part.bytes).collect();
-        Self { worker, task, row_bytes, stored_bytes: Vec::new(), open: None }
+        Self {
+            worker,
+            task,
+            row_bytes,
+            stored_bytes: Vec::new(),
+            open: None,
+            unpublished: Vec::new(),
+        }
     }
 
     /// Learns the sizes that a zstd frame must state up front.
@@ -58,14 +68,19 @@ impl<'a> PartWriter<'a> {
     /// Returns the size of each part's file.
     pub fn finish(mut self) -> Result<Vec<u64>> {
         self.finish_parts_before(self.task.parts.len())?;
+        store::publish(self.unpublished)?;
         Ok(self.stored_bytes)
     }
 
     fn finish_parts_before(&mut self, part: usize) -> Result<()> {
         while self.stored_bytes.len() < part {
             self.worker.advance(0)?;
-            let size = self.take_open()?.finish()?;
-            self.stored_bytes.push(size);
+            let closed = self.take_open()?.close()?;
+            self.stored_bytes.push(closed.size);
+            self.unpublished.push(closed);
+            if self.unpublished.len() >= self.task.synced_together {
+                store::publish(take(&mut self.unpublished))?;
+            }
         }
         Ok(())
     }

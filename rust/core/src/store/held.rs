@@ -3,14 +3,14 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::{Bytes, Source};
-use crate::buffer::Buffer;
+use super::Source;
+use crate::buffer::{Buffer, Bytes};
 use crate::error::Result;
 
 #[derive(Clone)]
-pub struct Held(pub Arc<Buffer>);
+pub struct Held(pub Arc<Bytes>);
 
-struct Slice(Arc<Buffer>, Range<usize>);
+struct Slice(Arc<Bytes>, Range<usize>);
 
 impl Deref for Slice {
     type Target = [u8];

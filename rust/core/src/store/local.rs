@@ -10,8 +10,8 @@ use memmap2::MmapOptions;
 use tempfile::TempPath;
 
 use super::direct::{self, DirectWriter};
-use super::{Access, Bytes, Sink, Source, Store};
-use crate::buffer::Buffer;
+use super::{Access, Closed, Sink, Source, Store};
+use crate::buffer::{Buffer, Bytes};
 use crate::error::{At, Error, Result};
 
 /// Smaller files are not worth the threads and buffers of direct I/O.
@@ -39,7 +39,7 @@ impl Store for Local {
 
     fn create(&self, path: &Path, expected_bytes: u64) -> Result<Box<dyn Sink>> {
         // A name of its own keeps a repeated task away from the file of its first attempt.
-        let (file, draft) = tempfile::Builder::new()
+        let (file, name) = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .make_in(path.parent().unwrap_or(path), |draft| File::create_new(draft))
             .at(path)?
@@ -49,7 +49,7 @@ impl Store for Local {
         } else {
             None
         };
-        Ok(Box::new(LocalSink { direct, file, draft, path: path.into(), size: 0 }))
+        Ok(Box::new(LocalSink { direct, draft: Draft { file, name, path: path.into() }, size: 0 }))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
@@ -117,11 +117,26 @@ impl Source for LocalSource {
     }
 }
 
+/// A file under a hidden name, which is to become `path`.
+pub struct Draft {
+    file: File,
+    name: TempPath,
+    path: PathBuf,
+}
+
+impl Draft {
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_all().at(&self.path)
+    }
+
+    pub fn rename(self) -> Result<()> {
+        self.name.persist(&self.path).at(&self.path)
+    }
+}
+
 struct LocalSink {
     direct: Option<DirectWriter>,
-    file: File,
-    draft: TempPath,
-    path: PathBuf,
+    draft: Draft,
     size: u64,
 }
 
@@ -130,19 +145,23 @@ impl Sink for LocalSink {
         self.size += buffer.len() as u64;
         match &mut self.direct {
             Some(direct) => direct.append(buffer),
-            None => self.file.write_all(buffer),
+            None => self.draft.file.write_all(buffer),
         }
-        .at(&self.path)?;
+        .at(&self.draft.path)?;
         buffer.clear();
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<u64> {
+    fn close(self: Box<Self>) -> Result<Closed> {
         if let Some(direct) = self.direct {
-            direct.finish().at(&self.path)?;
+            direct.finish().at(&self.draft.path)?;
         }
-        self.file.sync_all().at(&self.path)?;
-        self.draft.persist(&self.path).at(&self.path)?;
-        Ok(self.size)
+        #[cfg(target_os = "linux")]
+        // SAFETY: the file is open. This only starts the writing, and the sync reports its errors.
+        unsafe {
+            let file = std::os::fd::AsRawFd::as_raw_fd(&self.draft.file);
+            libc::sync_file_range(file, 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+        }
+        Ok(Closed { size: self.size, draft: Some(self.draft) })
     }
 }

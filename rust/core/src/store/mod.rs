@@ -17,15 +17,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Bytes};
 use crate::error::Result;
 
 pub use held::Held;
+use local::Draft;
 pub use local::Local;
 pub use objects::{Objects, Routed, Upload};
 pub use stream::Stream;
-
-pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 /// A path in a task. It travels as bytes, since file names need not be UTF-8.
 #[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
@@ -57,7 +56,8 @@ pub enum Access {
 pub trait Store: Send + Sync {
     fn open(&self, path: &Path, access: Access) -> Result<Box<dyn Source>>;
 
-    /// The file appears, whole, when the sink is finished. `expected_bytes` is only a hint.
+    /// The file appears, whole, when its sink is closed and that is published.
+    /// `expected_bytes` is only a hint.
     fn create(&self, path: &Path, expected_bytes: u64) -> Result<Box<dyn Sink>>;
 
     fn remove(&self, path: &Path) -> Result<()>;
@@ -93,7 +93,7 @@ pub trait Source: Send + Sync {
     fn load(&self, range: Range<u64>) -> Result<Bytes> {
         let mut buffer = Buffer::with_capacity((range.end - range.start) as usize)?;
         self.read(range, &mut buffer)?;
-        Ok(Box::new(buffer.freeze()))
+        Ok(buffer.freeze())
     }
 }
 
@@ -101,8 +101,26 @@ pub trait Sink: Send {
     /// Takes the contents of `buffer`, and leaves an empty buffer that is no smaller.
     fn append(&mut self, buffer: &mut Buffer) -> Result<()>;
 
-    /// Makes everything durable, and returns the size.
-    fn finish(self: Box<Self>) -> Result<u64>;
+    fn close(self: Box<Self>) -> Result<Closed>;
+}
+
+/// A file that has all its bytes. It may still be an open draft, which is removed if dropped.
+pub struct Closed {
+    pub size: u64,
+    draft: Option<Draft>,
+}
+
+impl Closed {
+    fn without_draft(size: u64) -> Self {
+        Self { size, draft: None }
+    }
+}
+
+/// Makes files durable and gives them their names. Many at once share their waits for the disk.
+pub fn publish(files: Vec<Closed>) -> Result<()> {
+    let drafts: Vec<_> = files.into_iter().filter_map(|file| file.draft).collect();
+    drafts.iter().try_for_each(Draft::sync)?;
+    drafts.into_iter().try_for_each(Draft::rename)
 }
 
 /// Collects small writes into the blocks that a sink takes.
@@ -140,8 +158,14 @@ impl<'a> Appender<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<u64> {
+    pub fn close(mut self) -> Result<Closed> {
         self.sink.append(&mut self.block)?;
-        self.sink.finish()
+        self.sink.close()
+    }
+
+    /// Publishes the file, and returns its size.
+    pub fn finish(self) -> Result<u64> {
+        let size = self.written;
+        publish(vec![self.close()?]).map(|()| size)
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Access, Local, Sink, Source, Store};
+use super::{Access, Closed, Local, Sink, Source, Store};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
@@ -111,8 +111,8 @@ impl Sink for Uploading {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<u64> {
+    fn close(self: Box<Self>) -> Result<Closed> {
         self.upload.finish().map_err(Error::System)?;
-        Ok(self.size)
+        Ok(Closed::without_draft(self.size))
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::Sink;
+use super::{Closed, Sink};
 use crate::buffer::Buffer;
 use crate::error::{At, Result};
 use crate::worker::Worker;
@@ -63,7 +63,7 @@ impl Sink for Stream<'_> {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<u64> {
-        Ok(self.written)
+    fn close(self: Box<Self>) -> Result<Closed> {
+        Ok(Closed::without_draft(self.written))
     }
 }

@@ -6,7 +6,7 @@ use crate::cuts::steps;
 use crate::error::Result;
 use crate::format::Format;
 use crate::scan::Piece;
-use crate::store::{Access, Bytes, Source};
+use crate::store::{Access, Source};
 use crate::worker::Worker;
 
 const SEGMENT_BYTES: u64 = 64 << 20;
@@ -161,10 +161,10 @@ impl<'a> Keeper<'a> {
     fn seal(&mut self, open: Option<OpenSegment>) -> Result<()> {
         let Some(open) = open.filter(|open| open.rows > 0) else { return Ok(()) };
         let start = self.piece.start + self.sealed_bytes;
-        let bytes: Bytes = match (open.copy, &self.mappable) {
+        let bytes = match (open.copy, &self.mappable) {
             (Some(mut copy), _) => {
                 copy.set_len(open.whole as usize);
-                Box::new(copy.freeze())
+                copy.freeze()
             }
             (None, Some(file)) => file.load(start..start + open.whole)?,
             (None, None) => unreachable!("bytes that cannot be mapped are copied"),

@@ -8,9 +8,8 @@ mod keeper;
 
 use std::sync::Arc;
 
-use crate::buffer::{Buffer, prefetch};
+use crate::buffer::{Bytes, prefetch};
 use crate::cuts::Cuts;
-use crate::store::Bytes;
 
 pub use cache::{Cache, Kept};
 pub use keeper::Keeper;
@@ -20,12 +19,12 @@ struct Segment {
     bytes: Bytes,
     rows: u64,
     /// Where each row starts and the last one ends, as `u32`. Empty for rows of one width.
-    offsets: Option<Buffer>,
+    offsets: Option<Bytes>,
 }
 
 pub struct Table<'a> {
     cuts: Cuts,
-    segments: Vec<(&'a [u8], &'a [u32])>,
+    segments: Vec<(&'a [u8], &'a [[u8; 4]])>,
     width: Option<usize>,
 }
 
@@ -36,7 +35,7 @@ impl<'a> Table<'a> {
             cuts: Cuts::from_lengths(0, segments().map(|segment| segment.rows)),
             segments: segments()
                 .map(|segment| {
-                    let offsets = segment.offsets.as_deref().map(bytemuck::cast_slice);
+                    let offsets = segment.offsets.as_ref().map(|bytes| bytes.as_chunks().0);
                     (&segment.bytes[..], offsets.unwrap_or_default())
                 })
                 .collect(),
@@ -66,8 +65,9 @@ impl<'a> Table<'a> {
         }
         found.extend(rows.iter().map(|&place| {
             let (bytes, offsets) = self.segments[(place >> 32) as usize];
+            let offset = |index: usize| u32::from_ne_bytes(offsets[index]) as usize;
             let index = place as u32 as usize;
-            &bytes[offsets[index] as usize..offsets[index + 1] as usize]
+            &bytes[offset(index)..offset(index + 1)]
         }));
     }
 }

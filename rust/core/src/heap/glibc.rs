@@ -1,6 +1,6 @@
-//! Keeps glibc from holding on to freed memory, which would break the memory bound.
+//! An allocator that maps large blocks itself.
 //!
-//! Once it has freed a large block, each thread's arena keeps up to twice that size for good.
+//! Once glibc has freed a large block, each thread's arena keeps up to twice that size for good.
 //! `mallopt` would end that, but for all of the user's process.
 
 use std::alloc::{GlobalAlloc, Layout, System};
