@@ -29,7 +29,7 @@ def corpus(here, monkeypatch):
         write(f"in/text.{part:04}.gz", LINES[rows])
         write(f"in/matrix.{part:04}.npy", MATRIX[rows])
     shrink(monkeypatch)
-    monkeypatch.setattr("rowdeal._engine.counting.PIECE_BYTES", 1 << 20)  # a task for each part
+    monkeypatch.setattr("rowdeal._engine.cutting.PIECE_BYTES", 1 << 20)  # a task for each part
     monkeypatch.setattr(journal, "FIRST_WRITE_SECONDS", 0)
     monkeypatch.setattr(journal.Journal, "interval_seconds", 0)
 

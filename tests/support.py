@@ -16,7 +16,7 @@ import pytest
 import zstandard
 
 import rowdeal
-from rowdeal._engine import counting, plan
+from rowdeal._engine import counting, cutting, plan
 from rowdeal._numbers import KiB
 
 COMMAND = [sys.executable, "-m", "rowdeal"]
@@ -133,7 +133,7 @@ ROUTES = [
 
 def shrink(monkeypatch):
     """Lets kilobytes take the paths of gigabytes: many pieces, runs and buckets. Not in the CLI."""
-    monkeypatch.setattr(counting, "PIECE_BYTES", 8 * KiB)
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 8 * KiB)
     monkeypatch.setattr(counting, "_SMALLEST_TASK", 32 * KiB)
     monkeypatch.setattr(plan, "BUCKET_BYTES", 4 * KiB)
     monkeypatch.setattr(plan, "RUN_BYTES", 16 * KiB)

@@ -12,7 +12,7 @@ import pytest
 import zstandard
 
 import rowdeal
-from rowdeal._engine import counting
+from rowdeal._engine import cutting
 from rowdeal._reading import columns
 from tests.support import joined, npy_bytes, numbered_lines, write
 
@@ -86,7 +86,7 @@ def test_one_file_is_indexed_under_each_way_of_reading_it():
 
 
 def test_large_inputs_are_shared_among_threads(monkeypatch):
-    monkeypatch.setattr(counting, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 1000)
     monkeypatch.setattr(columns, "_CALL_BYTES", 1000)
     batch = corpus(cuts=(0, len(LINES)))[ROWS]
     assert batch["text"] == [LINES[row] for row in ROWS]

@@ -14,6 +14,7 @@ class Piece(TypedDict):
     path: bytes
     codec: str | None
     window: int
+    threads: int
     groups: dict[str, Any] | None  # of a Parquet or Arrow file; then `stop` is only their size
     start: int  # in the decoded bytes
     stop: int  # in the stored bytes
@@ -22,6 +23,10 @@ class Piece(TypedDict):
 def stored_bytes(pieces: list[Piece]) -> int:
     """The bytes that reading these pieces takes from their files."""
     return sum(piece["stop"] - (0 if piece["codec"] else piece["start"]) for piece in pieces)
+
+
+def decoding_threads(pieces: list[Piece]) -> int:
+    return max((piece["threads"] for piece in pieces), default=1)
 
 
 def batches(sizes: list[int], least: int) -> list[tuple[int, int]]:

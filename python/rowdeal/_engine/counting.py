@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places
 from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
+from rowdeal._engine.cutting import cut_pieces
+from rowdeal._engine.retries import adapting
 from rowdeal._engine.runner import Step
-from rowdeal._engine.windows import widening
-from rowdeal._errors import BudgetError, FormatError, InputChangedError, WindowError
+from rowdeal._errors import BudgetError, Error, FormatError, InputChangedError
 from rowdeal._inputs.stored import Stored
-from rowdeal._numbers import KiB, MiB, ceil_div, even_bounds, memory_option, plural, show_size
-from rowdeal._tasks import batches, stored_bytes
+from rowdeal._numbers import KiB, MiB, memory_option, plural, show_size
+from rowdeal._tasks import batches, decoding_threads, stored_bytes
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -24,11 +25,8 @@ if TYPE_CHECKING:
     from rowdeal._output.journal import Journal
     from rowdeal._tasks import Piece, Task
 
-PIECE_BYTES = 32 * MiB
-_MOST_PIECES_PER_FILE = 1024
 # Small files are counted together, so that starting a task is not most of its time.
 _SMALLEST_TASK = 2 * MiB
-_LINE_END_SEARCH = 64 * KiB
 _SEGMENT_OVERHEAD = 16 * KiB
 
 
@@ -102,31 +100,9 @@ class Measured:
             "longest_allowed": longest,
         }
 
-    def task_slices(self) -> list[tuple[int, int]]:
-        return batches([stored_bytes([piece]) + 16 * KiB for piece in self.pieces], _SMALLEST_TASK)
 
-
-def cut_pieces(
-    worker: Worker, part: Part, column: Column, most: int = _MOST_PIECES_PER_FILE
-) -> list[Piece]:
-    """A large plain file is cut at row ends, so that threads can share it."""
-    file, splitting = part.file, column.format.splitting
-    if column.format.width == 0:
-        return []
-    if file.container:
-        sizes = [group.decoded_bytes for group in file.groups]
-        least = max(PIECE_BYTES, sum(sizes) // most)
-        return [file.piece_of_groups(*groups) for groups in batches(sizes, least)]
-    count = min(ceil_div(file.size - part.start, PIECE_BYTES), most)
-    if file.codec or count < 2 or splitting["kind"] == "csv":
-        return [file.piece(part.start)]
-    cuts = {part.start, file.size}
-    for offset in even_bounds(part.start, file.size, count)[1:-1]:
-        if width := column.format.width:
-            cuts.add(offset - (offset - part.start) % width)
-        elif (at := file.read(worker, offset, _LINE_END_SEARCH).find(splitting["terminator"])) >= 0:
-            cuts.add(offset + at + 1)
-    return [file.piece(start, stop) for start, stop in pairwise(sorted(cuts))]
+def task_slices(pieces: list[Piece]) -> list[tuple[int, int]]:
+    return batches([stored_bytes([piece]) + 16 * KiB for piece in pieces], _SMALLEST_TASK)
 
 
 def measure(
@@ -138,20 +114,20 @@ def measure(
         measured = [Measured(runner.worker, column) for column in columns]
         try:
             _Counting(runner, measured, journal, keep_beside).run()
-        except WindowError:
+        except Error:
             for each in measured:
                 runner.worker.release(each.pieces)
             raise
         return measured
 
-    return widening(attempt, columns, runner.budget.memory)
+    return adapting(attempt, columns, runner.budget.memory)
 
 
 def load(runner: Runner, columns: list[Measured], taken: int) -> None:
     """Keeps the rows of columns that are known to fit in `taken`."""
 
     def steps(column: Measured) -> Iterator[Step]:
-        for start, stop in column.task_slices():
+        for start, stop in task_slices(column.pieces):
 
             def check(
                 counts: list[Any], expected: list[int] = column.piece_rows[start:stop]
@@ -160,7 +136,7 @@ def load(runner: Runner, columns: list[Measured], taken: int) -> None:
                     raise InputChangedError(f"{column.column.name} changed while it was being read")
 
             task = column.count_task(column.pieces[start:stop], 2 * taken, LONGEST_ROW)
-            yield Step(task, check, SCAN_BYTES + column.window)
+            yield Step(task, check, SCAN_BYTES + column.window, decoding_threads(task["pieces"]))
 
     total = sum(stored_bytes(column.pieces) for column in columns)
     runner.run("loading", total, (step for column in columns for step in steps(column)), taken)
@@ -201,8 +177,9 @@ class _Counting:
         longest = self.runner.budget.longest_row
         for column in self.counted:
             column.is_kept = stored_bytes(column.pieces) <= self.allowance
-            for start, stop in column.task_slices():
-                key = f"count {self.measured.index(column)} {start} {stop} {column.window}"
+            cuts = len(column.pieces)
+            for start, stop in task_slices(column.pieces):
+                key = f"count {self.measured.index(column)} {start} {stop} {cuts} {column.window}"
 
                 def done(
                     counts: list[Any], at: tuple[Measured, int, str] = (column, start, key)
@@ -215,7 +192,7 @@ class _Counting:
                     continue
                 keep_within = self.allowance if column.is_kept else None
                 task = column.count_task(column.pieces[start:stop], keep_within, longest)
-                yield Step(task, done, SCAN_BYTES + column.window)
+                yield Step(task, done, SCAN_BYTES + column.window, decoding_threads(task["pieces"]))
 
     def _note(self, column: Measured, start: int, counts: list[Any]) -> None:
         for index, count in enumerate(counts, start):

@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowdeal._engine.budget import SCAN_BYTES
-from rowdeal._engine.counting import cut_pieces
+from rowdeal._engine.counting import task_slices
+from rowdeal._engine.cutting import cut_pieces
+from rowdeal._engine.decoders import with_threads
+from rowdeal._engine.retries import adapting
 from rowdeal._engine.runner import Step
-from rowdeal._engine.windows import widening
-from rowdeal._tasks import stored_bytes
+from rowdeal._tasks import decoding_threads, stored_bytes
 
 if TYPE_CHECKING:
     from rowdeal._engine.counting import Measured
@@ -53,7 +55,8 @@ def digest_text(digest: int) -> str:
 
 def digest_parts(runner: Runner, columns: list[Column], bounds: list[int]) -> list[list[Tally]]:
     """Reads each column's parts, which stand at the positions between `bounds`, from the disk."""
-    return widening(partial(_digest_parts, runner, bounds), columns, runner.budget.memory)
+    columns = with_threads(runner, columns)
+    return adapting(partial(_digest_parts, runner, bounds), columns, runner.budget.memory)
 
 
 def _digest_parts(runner: Runner, bounds: list[int], columns: list[Column]) -> list[list[Tally]]:
@@ -77,7 +80,7 @@ def _digest_parts(runner: Runner, bounds: list[int], columns: list[Column]) -> l
                         {**task, "uncached": True},
                         partial(column_sums.add, at),
                         memory,
-                        1 / _TASKS_PER_THREAD,
+                        piece["threads"] / _TASKS_PER_THREAD,
                     )
                 )
     steps.sort(key=lambda step: -stored_bytes(step.task["pieces"]))
@@ -91,9 +94,10 @@ def digest_moved(
     sums, steps = [_Sums(each.column, bounds) for each in columns], []
     for each, column_sums in zip(columns, sums, strict=True):
         row_bounds = each.row_bounds
-        for start, stop in each.task_slices():
+        for start, stop in task_slices(each.pieces):
             task = _task(each.column, each.pieces[start:stop], row_bounds[start], order, bounds)
-            steps.append(Step(task, partial(column_sums.add, 0), SCAN_BYTES + each.window))
+            memory, threads = SCAN_BYTES + each.window, decoding_threads(task["pieces"])
+            steps.append(Step(task, partial(column_sums.add, 0), memory, threads))
     return _run(runner, "comparing", steps, sums)
 
 

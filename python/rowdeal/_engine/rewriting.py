@@ -30,12 +30,11 @@ def seekable(runner: Runner, scratch: Destination, part: Part, width: int) -> tu
     path = scratch.scratch_file(f".unpacked-{os.urandom(4).hex()}")
     task = {
         "task": "unpack",
-        "piece": file.piece(part.start),
+        "pieces": [file.piece(part.start)],
         "format": {"kind": "fixed", "width": width},
         "path": os.fsencode(path),
     }
-    runner.result("decoding", task, file.size)
-    check_rows(part, _places.stat(path).st_size // width)
+    check_rows(part, runner.result("decoding", task, file.size)[0]["rows"])
     return path, 0
 
 

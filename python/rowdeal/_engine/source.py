@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places
-from rowdeal._engine import pipes
+from rowdeal._engine import decoders, pipes
 from rowdeal._errors import Error, LayoutError
 from rowdeal._inputs.columns import Inspector, Known
 from rowdeal._inputs.discovery import Found, FoundColumn, discover
@@ -71,7 +71,7 @@ class Input:
         self.labels = {each.path: each.name for each in stored.values() if each.path != each.name}
         found = [(column, [stored[path] for path in column.paths]) for column in self.found.columns]
         inspector = Inspector(runner.worker, runner.budget.threads, self.rules, self.recorded())
-        return inspector.open_all(found, specs or {})
+        return decoders.with_threads(runner, inspector.open_all(found, specs or {}))
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rowdeal import _places
 from rowdeal._engine.disk import FREES_PER_COLUMN
 from rowdeal._engine.runner import Step
+from rowdeal._tasks import decoding_threads
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -76,7 +77,7 @@ class Spill:
                 "run_bytes": run_bytes,
                 "expected_bytes": size,
             }
-            yield Step(task, partial(self._done, start), memory)
+            yield Step(task, partial(self._done, start), memory, decoding_threads(task["pieces"]))
 
     def task_source(self, first: int, end: int, bucket_bytes: int) -> Task:
         """Where a gather task finds the rows for the positions from `first` to `end`."""

@@ -21,8 +21,9 @@ _LARGEST_WINDOW = 2 * GiB
 
 
 class Group(NamedTuple):
-    """A row group or record batch. The last two are estimates."""
+    """A record batch, a row group or a share of a large one. The last two are estimates."""
 
+    end: int  # as the core counts them
     stored_bytes: int
     decoded_bytes: int
     memory: int
@@ -36,6 +37,8 @@ class Stored(NamedTuple):
     window: int = 0  # the memory that its decoder may take
     container: str | None = None  # of a Parquet or Arrow file
     groups: tuple[Group, ...] = ()
+    threads: int = 1  # that its decoder may take
+    is_uncut: bool = False  # since a cut may have fallen within a row
 
     @property
     def is_plain(self) -> bool:
@@ -46,6 +49,7 @@ class Stored(NamedTuple):
             "path": os.fsencode(self.path),
             "codec": self.codec,
             "window": self.window,
+            "threads": self.threads,
             "groups": None,
             "start": start,
             "stop": self.size if stop is None else stop,
@@ -53,7 +57,8 @@ class Stored(NamedTuple):
 
     def piece_of_groups(self, first: int, end: int) -> Piece:
         size = sum(group.stored_bytes for group in self.groups[first:end])
-        groups = {"container": self.container, "range": (first, end)}
+        span = tuple(self.groups[at - 1].end if at else 0 for at in (first, end))
+        groups = {"container": self.container, "span": span}
         return {**self.piece(0, min(size, self.size)), "groups": groups}
 
     def whole(self, start: int) -> Piece:

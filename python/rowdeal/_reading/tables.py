@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from rowdeal import _core
 from rowdeal._extras import import_extra
 from rowdeal._reading.columns import Column, Memory, Rows
 from rowdeal._report import describe
@@ -15,11 +17,9 @@ if TYPE_CHECKING:
     from rowdeal._formats import Table
     from rowdeal._reading.copies import Files
 
-_ONE_GROUP = 1 << 30
-
 
 class FileTable(Column):
-    """Rows reach pyarrow as a small file like their own, so they have the types that it gives."""
+    """Rows have the types that pyarrow gives their file."""
 
     files: Files
 
@@ -27,22 +27,29 @@ class FileTable(Column):
         import_extra("pyarrow", "arrow")
         self.files, self.rows, self.description = files, files.rows, describe(files.column)
         self.row_bytes = files.bytes // max(files.rows, 1)
-        self._settings = {
-            "template": format.template,
-            "compression": "none",
-            "level": 0,
-            "group_bytes": _ONE_GROUP,
-            "threads": 0,
-        }
-        if format.spec == "arrow":
-            self._settings["template"] = {**format.template, "container": "arrow_stream"}
+        self._format = format
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_exporting"}
+
+    @cached_property
+    def _exporting(self) -> tuple[Any, Any, _core.TableExporter]:
+        """pyarrow, a table without rows, and what makes its like."""
+        arrow, template = import_extra("pyarrow", "arrow"), self._format.template
+        file = arrow.BufferReader(template["empty"])
+        if self._format.spec == "arrow":
+            empty = import_extra("pyarrow.ipc", "arrow").open_stream(file).read_all()
+        else:
+            parquet = import_extra("pyarrow.parquet", "arrow")
+            empty = parquet.ParquetFile(file).read(use_threads=False)
+        seen = empty.schema.serialize().to_pybytes()
+        return arrow, empty, _core.TableExporter(template, seen, self.files.column.name)
 
     def read(self, rows: Rows) -> Any:
-        data = self.files.reader().table(rows, self._settings, self.files.column.name)
-        file = import_extra("pyarrow", "arrow").BufferReader(data)
-        if self.files.format.spec == "arrow":
-            return import_extra("pyarrow.ipc", "arrow").open_stream(file).read_all()
-        return import_extra("pyarrow.parquet", "arrow").ParquetFile(file).read(use_threads=False)
+        arrow, empty, exporter = self._exporting
+        arrays, schema = self.files.reader().table(rows, exporter), empty.schema
+        batches = [arrow.record_batch(_Exported(schema, array)) for array in arrays]
+        return arrow.Table.from_batches(batches, schema) if batches else empty
 
     def read_batches(
         self, rows: Rows, bounds: list[int], allocate: Callable[[int], Memory]
@@ -52,3 +59,13 @@ class FileTable(Column):
 
     def read_as_bytes(self, rows: Rows) -> list[bytes]:
         return self.files.reader().texts(rows, 0)
+
+
+class _Exported:
+    """A batch for pyarrow to take over."""
+
+    def __init__(self, schema: Any, array: object) -> None:
+        self._capsules = schema.__arrow_c_schema__(), array
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return self._capsules

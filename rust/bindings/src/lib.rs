@@ -25,7 +25,7 @@ mod _core {
     #[pymodule_export]
     use crate::permutation::Permutation;
     #[pymodule_export]
-    use crate::reader::{Reader, copy_rows};
+    use crate::reader::{Reader, TableExporter, copy_rows};
     #[pymodule_export]
     use crate::sum_tree::SumTree;
     #[pymodule_export]
@@ -33,6 +33,8 @@ mod _core {
     #[pymodule_export]
     use crate::worker::{Worker, blank_table_row, encoder_memory, row_ends};
 
+    #[pymodule_export]
+    const DECODER_THREAD_BYTES: u64 = rowdeal_core::DECODER_THREAD_BYTES;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -1,4 +1,4 @@
-//! Reads rows of a column into buffers that Python owns, or into a list of bytes.
+//! Reads rows of a column into buffers that Python owns, a list of bytes, or Arrow arrays.
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
+use pyo3::types::{PyBytes, PyCapsule, PyList};
 use pythonize::depythonize;
 use rowdeal_core::reader;
 
@@ -48,15 +48,31 @@ impl Reader {
         PyList::new(py, texts.iter().map(|row| PyBytes::new(py, row)))
     }
 
-    fn table(
+    /// Capsules of Arrow's C data interface.
+    fn table<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         rows: PyBuffer<i64>,
-        settings: &Bound<'_, PyAny>,
-        column: PathBuf,
-    ) -> PyResult<Vec<u8>> {
-        let (rows, settings) = (rows_below(self.0.rows(), &rows)?, depythonize(settings)?);
-        py.detach(|| self.0.table(rows, &settings, &column)).map_err(to_python)
+        exporter: &TableExporter,
+    ) -> PyResult<Vec<Bound<'py, PyCapsule>>> {
+        let rows = rows_below(self.0.rows(), &rows)?;
+        let batches = py.detach(|| self.0.table(rows, &exporter.0)).map_err(to_python)?;
+        batches
+            .into_iter()
+            .map(|batch| PyCapsule::new_with_value(py, batch, c"arrow_array"))
+            .collect()
+    }
+}
+
+#[pyclass(frozen, module = "rowdeal._core")]
+pub struct TableExporter(rowdeal_core::TableExporter);
+
+#[pymethods]
+impl TableExporter {
+    #[new]
+    fn new(template: &Bound<'_, PyAny>, seen: &[u8], column: PathBuf) -> PyResult<Self> {
+        let template = depythonize(template)?;
+        rowdeal_core::TableExporter::new(&template, seen, column).map(Self).map_err(to_python)
     }
 }
 

@@ -51,7 +51,7 @@ impl Glance {
         let codec = Codec::by_magic(&stored);
         let decoded = codec.and_then(|codec| {
             let mut decoded = Vec::with_capacity(self.bytes);
-            let decoder = codec.decoder(&stored[..], self.window, self.bytes).ok()?;
+            let decoder = codec.decoder(&stored[..], self.window, 1, self.bytes).ok()?;
             decoder.take(self.bytes as u64).read_to_end(&mut decoded).ok()?;
             (decoded.len() == self.bytes || len == size).then(|| decoded.into())
         });

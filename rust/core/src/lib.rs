@@ -31,15 +31,14 @@ mod table;
 mod threads;
 mod worker;
 
-pub use codec::Encoding;
-pub use codec::tables::blank_table_row;
+pub use codec::tables::{TableExporter, blank_table_row};
+pub use codec::{Encoding, THREAD_BYTES as DECODER_THREAD_BYTES};
 pub use digest::digest_rows;
 pub use engine::{Outcome, Task};
 pub use error::{Error, Result};
 pub use format::Format;
 pub use glance::Glance;
 pub use permutation::Permutation;
-pub use rowdeal_tables::Settings as TableSettings;
 pub use scan::Piece;
 pub use store::{Objects, Upload};
 pub use worker::Worker;

@@ -7,8 +7,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use serde::Deserialize;
 
 use crate::buffer::Buffer;
-use crate::codec::Codec;
 use crate::codec::tables::Groups;
+use crate::codec::{Codec, Consume, Reach, bzip2_blocks, gzip_chunks};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::store::{Access, Location, Source};
@@ -23,8 +23,6 @@ const UNCACHED_READ_BYTES: usize = 2_000 << 10;
 const SMALLEST_DECODED_AHEAD: u64 = 1 << 20;
 const BUFFERS_AHEAD: usize = 4;
 
-type Consume<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
-
 fn read_bytes(access: Access) -> usize {
     if access == Access::Once { UNCACHED_READ_BYTES } else { BLOCK_BYTES }
 }
@@ -38,6 +36,8 @@ pub struct Piece {
     groups: Option<Groups>,
     /// The most memory that the decoder's window may take.
     window: u64,
+    /// For the decoder. With more than one, each may take `THREAD_BYTES` beside the window.
+    threads: usize,
     /// The offset of the first row in the decoded bytes.
     pub(crate) start: u64,
     /// The offset in the stored bytes where reading stops.
@@ -76,6 +76,8 @@ impl Piece {
         };
         if let Some(groups) = self.groups {
             groups.decode(worker, &self.path, self.window, &mut split)?;
+        } else if self.threads > 1 {
+            self.decode_in_parallel(worker, access, &mut split)?;
         } else if self.codec.is_some() && self.stop >= SMALLEST_DECODED_AHEAD {
             self.decode_ahead(worker, access, &mut split)?;
         } else {
@@ -101,7 +103,32 @@ impl Piece {
         }
     }
 
-    /// The same with the decoder on a thread of its own, since no codec here can use more.
+    fn decode_in_parallel(&self, worker: &Worker, access: Access, consume: Consume) -> Result<()> {
+        let mut decoded = 0;
+        let mut from_start = |bytes: &[u8]| {
+            let skipped = self.start.saturating_sub(decoded).min(bytes.len() as u64);
+            decoded += bytes.len() as u64;
+            consume(&bytes[skipped as usize..])
+        };
+        let reach = match self.codec {
+            Some(Codec::Gz) => {
+                let (source, file) = (worker.open(&self.path, access)?, (&*self.path, self.stop));
+                gzip_chunks::decode(worker, &*source, file, self.threads, &mut from_start)?
+            }
+            Some(Codec::Bz2) => {
+                let stored = self.stored(worker, access, read_bytes(access))?;
+                bzip2_blocks::decode(stored, self.threads, &mut from_start)?
+            }
+            _ => Reach::Short,
+        };
+        if reach == Reach::Whole {
+            return Ok(());
+        }
+        Self { start: self.start.max(decoded), ..self.clone() }
+            .decode_ahead(worker, access, consume)
+    }
+
+    /// Like `decode`, with the decoder on a thread of its own.
     fn decode_ahead(&self, worker: &Worker, access: Access, consume: Consume) -> Result<()> {
         let ((filled, decoded), (emptied, free)) = (channel::<Buffer>(), channel());
         for _ in 0..BUFFERS_AHEAD {
@@ -134,7 +161,8 @@ impl Piece {
 
     /// The first `limit` decoded bytes, or all if there are fewer.
     pub fn head(&self, worker: &Worker, limit: usize) -> Result<Vec<u8>> {
-        let input = self.open(worker, Access::Random, limit.clamp(1, BLOCK_BYTES))?;
+        let piece = Self { threads: 1, ..self.clone() };
+        let input = piece.open(worker, Access::Random, limit.clamp(1, BLOCK_BYTES))?;
         let mut head = Vec::new();
         input.take(limit as u64).read_to_end(&mut head).map_err(|error| self.explain(error))?;
         Ok(head)
@@ -146,24 +174,24 @@ impl Piece {
         access: Access,
         read_bytes: usize,
     ) -> Result<Box<dyn BufRead + 'a>> {
-        let unread = if self.codec.is_some() { 0 } else { self.start }..self.stop;
-        let source = worker.open(&self.path, access)?;
-        let is_head = access == Access::Random;
-        let read_bytes = if is_head { read_bytes } else { read_bytes.max(source.least_read()) };
-        let stored = Stored {
-            worker,
-            source,
-            buffer: Buffer::with_capacity(read_bytes.min(unread.clone().count()))?,
-            consumed: 0,
-            unread,
-        };
+        let stored = self.stored(worker, access, read_bytes)?;
         let Some(codec) = self.codec else { return Ok(Box::new(stored)) };
         let decode = || {
-            let mut decoded = codec.decoder(stored, self.window, read_bytes.min(BLOCK_BYTES))?;
+            let block_bytes = read_bytes.min(BLOCK_BYTES);
+            let mut decoded = codec.decoder(stored, self.window, self.threads, block_bytes)?;
             io::copy(&mut decoded.by_ref().take(self.start), &mut io::sink())?;
             Ok(decoded)
         };
         decode().map_err(|error| self.explain(error))
+    }
+
+    fn stored<'a>(&self, worker: &'a Worker, access: Access, least: usize) -> Result<Stored<'a>> {
+        let unread = if self.codec.is_some() { 0 } else { self.start }..self.stop;
+        let source = worker.open(&self.path, access)?;
+        let is_head = access == Access::Random;
+        let read_bytes = if is_head { least } else { least.max(source.least_read()) };
+        let buffer = Buffer::with_capacity(read_bytes.min(unread.clone().count()))?;
+        Ok(Stored { worker, source, buffer, consumed: 0, unread })
     }
 
     fn explain(&self, error: io::Error) -> Error {

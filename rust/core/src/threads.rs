@@ -1,6 +1,8 @@
 //! Threads that live no longer than a call, so that `fork` is safe between calls.
 
 use std::panic::resume_unwind;
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::{Builder, scope};
 
 use crate::error::{Error, Result};
@@ -40,4 +42,34 @@ pub fn map<I: Send, T: Send>(
     work: impl Fn(I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     alongside(inputs, work, || Ok(()))
+}
+
+/// Runs `work` on `inputs`, and passes `consume` the outputs in order, for as long as it returns
+/// true. A thread takes no other input until its output has been taken.
+pub fn in_order<I, T: Send>(
+    inputs: impl Iterator<Item = I> + Send,
+    threads: usize,
+    work: impl Fn(I) -> T + Sync,
+    mut consume: impl FnMut(T) -> Result<bool>,
+) -> Result<()> {
+    let (inputs, (queue, claimed)) = (Mutex::new(inputs.fuse()), channel::<Receiver<T>>());
+    let work_through = |queue: Sender<_>| loop {
+        let (output, awaited) = sync_channel(0);
+        let input = {
+            let mut unclaimed = inputs.lock().unwrap();
+            unclaimed.next().filter(|_| queue.send(awaited).is_ok())
+        };
+        if input.is_none_or(|input| output.send(work(input)).is_err()) {
+            return Ok(());
+        }
+    };
+    let lead = || {
+        for awaited in claimed {
+            if !consume(awaited.recv().map_err(|_| Error::Cancelled)?)? {
+                break;
+            }
+        }
+        Ok(())
+    };
+    alongside(vec![queue; threads], work_through, lead).map(drop)
 }

@@ -4,8 +4,10 @@
 //! `rows` defines those bytes. They depend on a row's values alone, so they are also what digests
 //! are taken of. `parquet` and `ipc` drive the Arrow libraries, and never touch a file themselves.
 
+mod export;
 mod file;
 mod ipc;
+mod lanes;
 mod parquet;
 mod rows;
 mod schema;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub use export::{ExportedBatch, Exporter};
 pub use file::File;
 pub use rows::LENGTH_BYTES;
 pub use writer::{Settings, Writer};
@@ -82,9 +85,11 @@ struct Categories {
     values: Vec<ByteBuf>,
 }
 
-/// A row group or record batch: the least that can be decoded by itself.
+/// A record batch, a row group or a share of a large one: the least that is decoded by itself.
 #[derive(Serialize)]
 pub struct Group {
+    /// Where it ends: in rows for Parquet, and in batches for Arrow.
+    end: u64,
     stored_bytes: u64,
     /// These two are estimates.
     decoded_bytes: u64,
@@ -111,17 +116,17 @@ pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
     }
 }
 
-/// Passes `consume` the rows of `groups`.
+/// Passes `consume` the rows of the groups within `span`, which counts as their ends do.
 pub fn decode(
     container: Container,
     file: Arc<dyn File>,
-    groups: Range<usize>,
+    span: Range<usize>,
     window: u64,
     consume: Consume,
 ) -> Result<()> {
     match container {
-        Container::Parquet => parquet::decode(file, groups, window, consume),
-        _ => ipc::decode(container, file, groups, window, consume),
+        Container::Parquet => parquet::decode(file, span, window, consume),
+        _ => ipc::decode(container, file, span, window, consume),
     }
 }
 
@@ -129,7 +134,7 @@ pub fn decode(
 pub fn blank_row(template: &Template) -> Result<Vec<u8>> {
     let (schema, stored) = match template.container {
         Container::Parquet => parquet::schemas(template)?,
-        _ => ipc::schema_of(template).map(|schema| (schema.clone(), schema))?,
+        _ => ipc::schema_of(&template.empty).map(|schema| (schema.clone(), schema))?,
     };
     Ok(rows::blank_row(&schema, &stored))
 }

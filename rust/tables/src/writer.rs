@@ -17,8 +17,7 @@ pub struct Settings {
     pub(crate) level: u32,
     /// The bytes of rows that make a row group or a record batch.
     group_bytes: usize,
-    /// With none, the caller's thread encodes.
-    pub(crate) threads: usize,
+    threads: usize,
 }
 
 impl Settings {
@@ -26,24 +25,25 @@ impl Settings {
         self.template.container
     }
 
-    /// Whether the fields of a row group are encoded one after another.
-    pub fn is_wide(&self) -> bool {
-        self.template.leaves > parquet::MOST_WRITTEN_AT_ONCE as u64
+    /// All the batches of an Arrow file share its dictionaries, which one encoder must keep.
+    pub(crate) fn encoders(&self) -> usize {
+        let is_alone =
+            self.container() != Container::Parquet && !self.template.categories.is_empty();
+        if is_alone { 1 } else { self.threads }
     }
 
     /// About the most that writing a file with `part_bytes` of rows takes.
     pub fn memory(&self, part_bytes: u64) -> u64 {
         let group = part_bytes.min(self.group_bytes as u64);
-        let encoders = match self.container() {
-            Container::Parquet => {
-                part_bytes.div_ceil(group.max(1)).clamp(1, self.threads.max(1) as u64)
-            }
-            _ => 1,
-        };
+        let encoders = part_bytes.div_ceil(group.max(1)).clamp(1, self.encoders() as u64);
         // An encoder has its rows and what it makes of them, and for a wide table their arrays too.
-        // Meanwhile, the next group is collected and the one before is written.
+        // For Arrow it has those, and their compressed buffers. Meanwhile, the next group is
+        // collected and the one before is written.
         let leaves = self.template.leaves;
-        let copies = 2 + u64::from(self.is_wide());
+        let copies = match self.container() {
+            Container::Parquet => 2 + u64::from(leaves > parquet::MOST_WRITTEN_AT_ONCE as u64),
+            _ => 4,
+        };
         encoders * (copies * group + ENCODER_BYTES + leaves * LEAF_BYTES) + 3 * group
     }
 }
@@ -71,7 +71,7 @@ impl Writer {
     pub fn new(settings: &Settings) -> Result<Self> {
         let groups: Box<dyn GroupWriter> = match settings.container() {
             Container::Parquet => Box::new(parquet::Writer::new(settings)?),
-            _ => ipc::writer(settings)?,
+            _ => Box::new(ipc::Writer::new(settings)?),
         };
         Ok(Self { groups, group_bytes: settings.group_bytes, pending: Vec::new(), whole: 0 })
     }

@@ -1,7 +1,9 @@
 //! Codecs turn bytes into bytes.
 
 mod allocator;
+pub mod bzip2_blocks;
 mod gzip;
+pub mod gzip_chunks;
 pub mod tables;
 mod xz;
 mod zstandard;
@@ -12,10 +14,25 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 pub use gzip::MemberEncoder;
 pub use zstandard::FrameSink;
+
+/// The most that each thread takes where several decode one file.
+pub const THREAD_BYTES: u64 = 96 << 20;
+
+/// Is given decoded bytes, for as long as it returns true.
+pub type Consume<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
+
+/// How far a decoder on several threads got.
+#[derive(PartialEq)]
+pub enum Reach {
+    /// To the end, or as far as was wanted.
+    Whole,
+    /// The rest is left to the decoder of streams, which also says what is wrong with a file.
+    Short,
+}
 
 /// How an input is compressed.
 #[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq, Hash)]
@@ -42,16 +59,18 @@ impl Codec {
     }
 
     /// Reads every member or frame of `input`. One that needs more than `window` bytes is an error.
+    /// Only xz has a use for `threads`.
     pub fn decoder<'a>(
         self,
         input: impl BufRead + 'a,
         window: u64,
+        threads: usize,
         block_bytes: usize,
     ) -> io::Result<Box<dyn BufRead + 'a>> {
         let decoder: Box<dyn Read> = match self {
             Self::Gz => Box::new(gzip::Members::new(input)),
             Self::Zst => Box::new(zstandard::Frames::new(input, window)?),
-            Self::Xz => Box::new(xz::Streams::new(input, window)?),
+            Self::Xz => Box::new(xz::Streams::new(input, window, threads)?),
             Self::Bz2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
         Ok(Box::new(BufReader::with_capacity(block_bytes, decoder)))

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, Once};
 use rowdeal_tables::{self as tables, Container, Inspected, Settings, Writer};
 use serde::Deserialize;
 
+use super::Consume;
 use crate::buffer::Buffer;
 use crate::cuts::steps;
 use crate::error::{Error, Result};
@@ -39,23 +40,17 @@ impl Inspect {
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash)]
 pub struct Groups {
     container: Container,
-    range: (usize, usize),
+    span: (usize, usize),
 }
 
 impl Groups {
     /// Passes `consume` blocks of rows, for as long as it returns true.
-    pub fn decode(
-        self,
-        worker: &Worker,
-        path: &Path,
-        window: u64,
-        consume: &mut dyn FnMut(&[u8]) -> Result<bool>,
-    ) -> Result<()> {
+    pub fn decode(self, worker: &Worker, path: &Path, window: u64, consume: Consume) -> Result<()> {
         let file = TableFile::open(worker, path, Access::Sequential)?;
         let mut consumed = Ok(true);
         let decoded = file.guarded(self.container, || {
-            let groups = self.range.0..self.range.1;
-            tables::decode(self.container, file.clone(), groups, window, &mut |rows| {
+            let span = self.span.0..self.span.1;
+            tables::decode(self.container, file.clone(), span, window, &mut |rows| {
                 let progress = file.unreported.swap(0, Relaxed);
                 consumed = worker.advance(progress).and_then(|()| consume(rows));
                 matches!(consumed, Ok(true))
@@ -162,7 +157,6 @@ fn explain(error: tables::Error, container: Container, path: &Path) -> Error {
 pub struct TableSink<'a> {
     writer: Writer,
     container: Container,
-    is_wide: bool,
     column: &'a Path,
     file: Appender<'a>,
 }
@@ -171,20 +165,11 @@ impl<'a> TableSink<'a> {
     pub fn new(sink: Box<dyn Sink + 'a>, settings: &Settings, column: &'a Path) -> Result<Self> {
         let container = settings.container();
         let writer = Writer::new(settings).map_err(|error| explain(error, container, column))?;
-        Ok(Self {
-            writer,
-            container,
-            is_wide: settings.is_wide(),
-            column,
-            file: Appender::new(sink)?,
-        })
+        Ok(Self { writer, container, column, file: Appender::new(sink)? })
     }
 
     fn drain(&mut self, step: tables::Result<()>) -> Result<()> {
         step.map_err(|error| explain(error, self.container, self.column))?;
-        if self.is_wide && !self.writer.output().is_empty() {
-            return_freed_memory();
-        }
         self.file.write(self.writer.output())?;
         self.writer.output().clear();
         Ok(())
@@ -201,19 +186,29 @@ impl Sink for TableSink<'_> {
     fn close(mut self: Box<Self>) -> Result<Closed> {
         let step = self.writer.finish();
         self.drain(step)?;
+        drop(self.writer);
+        return_freed_memory();
         self.file.close()
     }
 }
 
-/// A whole file of `rows`, in memory.
-pub fn table_of(rows: &[u8], settings: &Settings, column: &Path) -> Result<Vec<u8>> {
-    let encode = || {
-        let mut writer = Writer::new(settings)?;
-        writer.push(rows)?;
-        writer.finish()?;
-        Ok(std::mem::take(writer.output()))
-    };
-    encode().map_err(|error| explain(error, settings.container(), column))
+/// Gives the rows of one column to another Arrow library.
+pub struct TableExporter {
+    exporter: tables::Exporter,
+    container: Container,
+    column: PathBuf,
+}
+
+impl TableExporter {
+    pub fn new(template: &tables::Template, seen: &[u8], column: PathBuf) -> Result<Self> {
+        let (exporter, container) = (tables::Exporter::new(template, seen), template.container);
+        let exporter = exporter.map_err(|error| explain(error, container, &column))?;
+        Ok(Self { exporter, container, column })
+    }
+
+    pub(crate) fn export(&self, rows: &[u8]) -> Result<Vec<tables::ExportedBatch>> {
+        self.exporter.export(rows).map_err(|error| explain(error, self.container, &self.column))
+    }
 }
 
 pub fn blank_table_row(template: &tables::Template, column: &Path) -> Result<Vec<u8>> {

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use liblzma_sys::*;
 
+use super::THREAD_BYTES;
 use super::allocator::{map, unmap};
 
 /// What a decoder needs besides its dictionary.
@@ -23,13 +24,24 @@ pub struct Streams<R> {
 }
 
 impl<R: BufRead> Streams<R> {
-    pub fn new(input: R, window: u64) -> io::Result<Self> {
+    /// Threads share the blocks that state their sizes, as those of `xz -T` do.
+    pub fn new(input: R, window: u64, threads: usize) -> io::Result<Self> {
         // SAFETY: all zeros is how liblzma wants a new stream.
         let mut streams = Self { input, stream: Box::new(unsafe { std::mem::zeroed() }) };
         streams.stream.allocator = MAPPED;
         let limit = window + STATE_BYTES;
-        // SAFETY: the stream is new, and its allocator is static.
-        checked(unsafe { lzma_stream_decoder(&mut *streams.stream, limit, LZMA_CONCATENATED) })?;
+        // SAFETY: the stream is new, and its allocator is static. Zeros are the default options.
+        checked(unsafe {
+            if threads == 1 {
+                lzma_stream_decoder(&mut *streams.stream, limit, LZMA_CONCATENATED)
+            } else {
+                let mut options: lzma_mt = std::mem::zeroed();
+                (options.flags, options.threads) = (LZMA_CONCATENATED, threads as u32);
+                options.memlimit_threading = limit + threads as u64 * THREAD_BYTES;
+                options.memlimit_stop = options.memlimit_threading;
+                lzma_stream_decoder_mt(&mut *streams.stream, &options)
+            }
+        })?;
         Ok(streams)
     }
 }

@@ -30,7 +30,7 @@ use gather::{Gather, Written};
 use row_list::{Listed, ParseRows, SortRows};
 use scatter::{Scatter, Scattered};
 use spool::{Spool, Spooled};
-use unpack::Unpack;
+use unpack::{Unpack, Unpacked};
 
 #[derive(Deserialize)]
 #[serde(tag = "task", rename_all = "snake_case")]
@@ -52,6 +52,7 @@ pub enum Task {
 pub enum Outcome {
     Spooled(Spooled),
     Inspected(rowdeal_tables::Inspected),
+    Unpacked(Vec<Unpacked>),
     Counted(Vec<Counted>),
     Listed(Listed),
     Scattered(Scattered),
@@ -65,7 +66,7 @@ impl Task {
         match self {
             Self::Spool(task) => task.run(worker).map(Outcome::Spooled),
             Self::Inspect(task) => task.run(worker).map(Outcome::Inspected),
-            Self::Unpack(task) => task.run(worker).map(Outcome::Done),
+            Self::Unpack(task) => task.run(worker).map(Outcome::Unpacked),
             Self::Count(task) => task.run(worker).map(Outcome::Counted),
             Self::ParseRows(task) => task.run(worker).map(Outcome::Listed),
             Self::SortRows(task) => task.run(worker).map(Outcome::Listed),

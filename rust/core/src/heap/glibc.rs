@@ -26,8 +26,12 @@ fn or_null(address: *mut libc::c_void) -> *mut u8 {
 
 fn map(size: usize) -> *mut u8 {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
-    // SAFETY: a new anonymous mapping replaces nothing.
-    or_null(unsafe { libc::mmap(null_mut(), size, access, kind, -1, 0) })
+    // SAFETY: a new anonymous mapping replaces nothing, and the advice changes no memory.
+    unsafe {
+        let address = libc::mmap(null_mut(), size, access, kind, -1, 0);
+        libc::madvise(address, size, libc::MADV_HUGEPAGE);
+        or_null(address)
+    }
 }
 
 // SAFETY: a block's layout alone says where it came from, and a mapping is page-aligned and zeroed.

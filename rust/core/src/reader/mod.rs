@@ -10,13 +10,12 @@ mod mapped;
 mod texts;
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
+use rowdeal_tables::ExportedBatch;
 use serde::Deserialize;
 
-use crate::TableSettings;
 use crate::buffer::copy_row;
-use crate::codec::tables::table_of;
+use crate::codec::tables::TableExporter;
 use crate::cuts::Cuts;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -36,8 +35,8 @@ pub struct Run {
     start: u64,
     stop: u64,
     rows: u64,
-    /// For text, the file that says where each row ends.
-    index: Option<Location>,
+    /// For text, the file that says where each row ends, and how many others it lists before these.
+    index: Option<(Location, u64)>,
     /// The user's file, of which `path` may be a decoded copy.
     source: Location,
     /// The source's inode, size, mtime and ctime, in nanoseconds.
@@ -71,7 +70,8 @@ impl Reader {
     pub fn open(runs: Vec<Run>) -> Result<Self> {
         let rows = runs.iter().map(|run| Mapped::new(&run.path, run.start..run.stop));
         let indexes = runs.iter().filter_map(|run| {
-            Some(Mapped::new(run.index.as_ref()?, 0..run.rows * END_BYTES as u64))
+            let (path, first) = run.index.as_ref()?;
+            Some(Mapped::new(path, first * END_BYTES as u64..(first + run.rows) * END_BYTES as u64))
         });
         let maps = rows.chain(indexes).collect::<Result<Vec<_>>>();
         runs.iter().try_for_each(Run::check)?;
@@ -113,12 +113,12 @@ impl Reader {
         })
     }
 
-    /// A Parquet or Arrow file of `rows`, which were decoded from one.
+    /// Arrow arrays of `rows`, which were decoded from a table.
     ///
     /// # Panics
     /// As [`Self::texts`].
-    pub fn table(&self, rows: &[u64], settings: &TableSettings, column: &Path) -> Result<Vec<u8>> {
-        table_of(&self.texts(rows, 0)?.bytes, settings, column)
+    pub fn table(&self, rows: &[u64], exporter: &TableExporter) -> Result<Vec<ExportedBatch>> {
+        exporter.export(&self.texts(rows, 0)?.bytes)
     }
 
     /// Each row less its last `trimmed` bytes.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatchReader;
 use arrow_ipc::reader::{FileReader, StreamReader, read_footer_length};
 use arrow_ipc::writer::StreamWriter;
-use arrow_ipc::{CompressionType, Message, root_as_footer, root_as_message};
+use arrow_ipc::{CompressionType, Message, root_as_footer};
 use bytes::Bytes;
 
+use super::{END_OF_STREAM, parsed};
 use crate::file::{Cursor, File};
 use crate::rows::{Encoder, dictionary_values};
 use crate::{Compression, Consume, Container, Error, Group, Inspected, Result, Template, schema};
@@ -17,7 +18,6 @@ const USUAL_COMPRESSION: u64 = 3;
 /// The footer's length and the magic number.
 const TRAILER_BYTES: u64 = 10;
 const CONTINUATION: [u8; 4] = [0xff; 4];
-const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 
 pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
     let mut cursor = Cursor::new(file);
@@ -31,14 +31,14 @@ pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
         None => Compression::None,
     };
     let ratio = if compression == Compression::None { 1 } else { USUAL_COMPRESSION };
-    let group = |batch: &Range<u64>| {
+    let group = |(batch, end): (&Range<u64>, u64)| {
         let size = batch.end - batch.start;
         let stored_bytes =
             if container == Container::ArrowFile { size } else { cursor.file.size() };
         let memory = size + size * ratio * u64::from(ratio > 1);
-        Group { stored_bytes, decoded_bytes: stored_bytes * ratio, memory }
+        Group { end, stored_bytes, decoded_bytes: stored_bytes * ratio, memory }
     };
-    let groups = batches.iter().map(group).collect();
+    let groups = batches.iter().zip(1..).map(group).collect();
 
     let mut reader = open(container, &mut cursor, 0)?;
     let schema = reader.schema();
@@ -144,10 +144,6 @@ fn message_at(cursor: &Cursor, mut start: u64) -> Result<(u64, Bytes)> {
     let length = u32::from_le_bytes(if first == CONTINUATION { word()? } else { first });
     let header = extent(cursor, start, length.into())?;
     Ok((header.end, cursor.fetch(header)?))
-}
-
-fn parsed(header: &[u8]) -> Result<Message<'_>> {
-    root_as_message(header).map_err(|error| Error::Invalid(error.to_string()))
 }
 
 fn extent(cursor: &Cursor, start: u64, size: u64) -> Result<Range<u64>> {

@@ -5,6 +5,7 @@ mod categorical;
 mod pages;
 mod physical;
 mod reader;
+mod sizes;
 mod writer;
 
 pub use reader::{decode, inspect, schemas};

@@ -1,8 +1,9 @@
 //! Stops before pages take more than the window. A footer gives only their average size.
 
+use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
@@ -15,10 +16,18 @@ const NEXT_INTEGER: u8 = 0x15;
 
 /// The pages of one row group.
 pub struct Pages {
-    pub cursor: Cursor,
-    pub window: u64,
-    pub group_bytes: u64,
-    pub load: Arc<Load>,
+    cursor: Cursor,
+    window: u64,
+    group_bytes: u64,
+    load: Arc<Load>,
+    /// The decoded size of each page whose header alone has been read, by where it starts.
+    announced: Mutex<BTreeMap<u64, u64>>,
+}
+
+impl Pages {
+    pub fn new(cursor: Cursor, window: u64, group_bytes: u64, load: Arc<Load>) -> Self {
+        Self { cursor, window, group_bytes, load, announced: Mutex::default() }
+    }
 }
 
 /// Kept beside the reader, which would reduce an error to a string.
@@ -44,20 +53,30 @@ impl ChunkReader for Pages {
         // A header starts with the page's type, its decoded size and its stored size.
         if let [_, Some(decoded), Some(stored)] = [(); 3].map(|()| integer(&mut cursor)) {
             // The page before may be as large, and still in use.
-            let is_huge = (2 * decoded).min(self.group_bytes) + stored > self.window;
-            self.load.has_huge_page.fetch_or(is_huge, Relaxed);
-            let earlier = self.load.batch_bytes.fetch_add(decoded, Relaxed);
-            if is_huge || earlier + decoded > self.window {
-                return Err(ParquetError::General("the pages are too large".into()));
+            if (2 * decoded).min(self.group_bytes) + stored > self.window {
+                self.load.has_huge_page.store(true, Relaxed);
+                return Err(too_large());
             }
+            self.announced.lock().unwrap().insert(start, decoded);
         }
         cursor.position = start;
         Ok(cursor)
     }
 
+    /// And this for its body, unless it skips the page.
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        let mut announced = self.announced.lock().unwrap();
+        let header = announced.range(..start).next_back().map(|(&header, _)| header);
+        let decoded = header.and_then(|header| announced.remove(&header)).unwrap_or(0);
+        if self.load.batch_bytes.fetch_add(decoded, Relaxed) + decoded > self.window {
+            return Err(too_large());
+        }
         self.cursor.get_bytes(start, length)
     }
+}
+
+fn too_large() -> ParquetError {
+    ParquetError::General("the pages are too large".into())
 }
 
 /// `None` leaves whatever else is there to the real parser.

@@ -1,9 +1,6 @@
-//! Encodes row groups on threads of their own, and joins them in order.
+//! Encodes row groups side by side, and joins them into a file.
 
-use std::collections::VecDeque;
-use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread::{Builder, JoinHandle};
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -21,6 +18,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 
 use super::{categorical, physical};
+use crate::lanes::{Encoded, Lanes};
 use crate::rows::BatchBuilder;
 use crate::writer::{GroupWriter, Settings};
 use crate::{Categories, Compression, Result};
@@ -35,14 +33,10 @@ enum Chunk {
     Categorical(Bytes, ColumnCloseResult),
 }
 
-/// The chunks of a row group, and the buffer that its rows came in.
-type Encoded = (Result<Vec<Chunk>>, Vec<u8>);
-
 pub struct Writer {
     file: SerializedFileWriter<Vec<u8>>,
     encoder: Arc<GroupEncoder>,
-    threads: usize,
-    running: VecDeque<JoinHandle<Encoded>>,
+    lanes: Lanes<Vec<Chunk>>,
 }
 
 impl Writer {
@@ -83,16 +77,11 @@ impl Writer {
                 stored,
                 codec,
             }),
-            threads: settings.threads,
-            running: VecDeque::new(),
+            lanes: Lanes::new(settings.encoders()),
         })
     }
 
-    fn join_oldest(&mut self) -> Option<Encoded> {
-        Some(self.running.pop_front()?.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    }
-
-    fn append(&mut self, (chunks, buffer): Encoded) -> Result<Vec<u8>> {
+    fn append(&mut self, (chunks, buffer): Encoded<Vec<Chunk>>) -> Result<Vec<u8>> {
         let mut group = self.file.next_row_group()?;
         for chunk in chunks? {
             match chunk {
@@ -107,13 +96,8 @@ impl Writer {
 
 impl GroupWriter for Writer {
     fn write(&mut self, rows: Vec<u8>) -> Result<Vec<u8>> {
-        let encoder = self.encoder.clone();
-        let encode = move || (encoder.encode(&rows), rows);
-        if self.threads == 0 {
-            return self.append(encode());
-        }
-        let finished = if self.running.len() == self.threads { self.join_oldest() } else { None };
-        self.running.push_back(Builder::new().spawn(encode)?);
+        let (encoder, finished) = (self.encoder.clone(), self.lanes.make_room());
+        self.lanes.start(rows, move |rows| encoder.encode(rows))?;
         finished.map_or(Ok(Vec::new()), |encoded| self.append(encoded))
     }
 
@@ -122,17 +106,11 @@ impl GroupWriter for Writer {
     }
 
     fn finish(&mut self) -> Result<()> {
-        while let Some(encoded) = self.join_oldest() {
+        while let Some(encoded) = self.lanes.oldest() {
             self.append(encoded)?;
         }
         self.file.finish()?;
         Ok(())
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.running.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
 

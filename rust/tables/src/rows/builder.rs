@@ -7,15 +7,16 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBufferBuilder};
 use arrow_data::ArrayData;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 
+use super::conversion::Conversion;
 use super::dictionary::Dictionary;
 use super::encoder::append;
 use super::{LENGTH_BYTES, NONE_NULL, whole_row};
 use crate::{Categories, Error, Result};
 
 /// A field of so many rows is read in one go, while they stay in the fastest cache.
-const ROWS_AT_ONCE: usize = 256;
+const ROWS_AT_ONCE: usize = 64;
 
 pub struct BatchBuilder {
     schema: SchemaRef,
@@ -28,6 +29,17 @@ impl BatchBuilder {
         let mut categories = categories.iter();
         let fields = schema.fields().iter().map(|f| Builder::new(f.data_type(), &mut categories));
         Self { fields: fields.collect(), schema }
+    }
+
+    /// Has this take rows that are encoded in the types of `stored`, which is a Parquet schema.
+    pub fn convert_from(&mut self, stored: &Schema) -> Result<()> {
+        for (builder, field) in self.fields.iter_mut().zip(stored.fields()) {
+            if !builder.convert_from(field.data_type()) {
+                let (name, seen) = (field.name(), &builder.data_type);
+                return Err(Error::Refused(format!("field {name} cannot be read as {seen}")));
+            }
+        }
+        Ok(())
     }
 
     /// Takes a batch of about `batch_bytes` off `rows`, which are whole.
@@ -46,8 +58,7 @@ impl BatchBuilder {
             if stretch.is_empty() {
                 break;
             }
-            let pushed = self.fields.iter_mut().try_for_each(|field| field.push_each(&mut stretch));
-            pushed.filter(|()| stretch.iter().all(|row| row.is_empty())).ok_or_else(damaged)?;
+            self.push(&mut stretch).ok_or_else(damaged)?;
             count += stretch.len();
         }
         if count == 0 {
@@ -61,6 +72,23 @@ impl BatchBuilder {
             &options,
         )?)
     }
+
+    fn push(&mut self, rows: &mut [&[u8]]) -> Option<()> {
+        // Most fields of a wide table are numbers without nulls, which move all rows on alike.
+        let mut offset = 0;
+        for field in &mut self.fields {
+            if let Some(size) = field.push_numbers(rows, offset) {
+                offset += size;
+                continue;
+            }
+            for row in &mut *rows {
+                *row = &row[offset..];
+                field.push(1, row)?;
+            }
+            offset = 0;
+        }
+        rows.iter().all(|row| row.len() == offset).then_some(())
+    }
 }
 
 /// Builds one array after another.
@@ -73,9 +101,10 @@ pub(super) struct Builder {
 enum Layout {
     Bits(BooleanBufferBuilder),
     Fixed { width: usize, bytes: Vec<u8> },
+    Converted { width: usize, bytes: Vec<u8>, conversion: Conversion },
     Bytes { ends: Vec<usize>, bytes: Vec<u8> },
     List { ends: Vec<usize>, items: Box<Builder> },
-    FixedList { size: usize, items: Box<Builder> },
+    FixedList { size: usize, has_length: bool, items: Box<Builder> },
     Struct(Vec<Builder>),
     Dictionary(Box<Dictionary>),
 }
@@ -96,7 +125,8 @@ impl Builder {
                 Layout::List { ends: Vec::new(), items: Box::new(child(item.data_type())) }
             }
             FixedSizeList(item, size) => {
-                Layout::FixedList { size: *size as usize, items: Box::new(child(item.data_type())) }
+                let items = Box::new(child(item.data_type()));
+                Layout::FixedList { size: *size as usize, has_length: false, items }
             }
             Struct(fields) => Layout::Struct(fields.iter().map(|f| child(f.data_type())).collect()),
             Dictionary(index, values) => {
@@ -110,28 +140,51 @@ impl Builder {
         Self { data_type: data_type.clone(), nulls: NullBufferBuilder::new(0), layout }
     }
 
-    /// Takes `values(1)` off each of `rows`.
-    fn push_each(&mut self, rows: &mut [&[u8]]) -> Option<()> {
-        fn numbers<const WIDTH: usize>(rows: &mut [&[u8]], bytes: &mut Vec<u8>) -> usize {
-            let start = bytes.len();
-            bytes.resize(start + rows.len() * WIDTH, 0);
-            let mut count = 0;
-            for (row, slot) in rows.iter_mut().zip(bytes[start..].as_chunks_mut::<WIDTH>().0) {
-                let [NONE_NULL, value @ ..] = *row else { break };
-                let Some((value, rest)) = value.split_first_chunk() else { break };
-                (*slot, *row, count) = (*value, rest, count + 1);
+    fn convert_from(&mut self, stored: &DataType) -> bool {
+        use DataType::*;
+        match (&mut self.layout, stored) {
+            _ if self.data_type == Null => true,
+            (Layout::Bits(_), Boolean) | (Layout::Bytes { .. }, Binary) => true,
+            (Layout::Dictionary(dictionary), _) => dictionary.values.convert_from(stored),
+            (&mut Layout::Fixed { width, .. }, _) => {
+                let Some(conversion) = Conversion::between(stored, &self.data_type) else {
+                    let is_as_wide = *stored == FixedSizeBinary(width as i32);
+                    return is_as_wide || stored.primitive_width() == Some(width);
+                };
+                self.layout = Layout::Converted { width, bytes: Vec::new(), conversion };
+                true
             }
-            bytes.truncate(start + count * WIDTH);
-            count
+            (Layout::List { items, .. }, List(item) | Map(item, _)) => {
+                items.convert_from(item.data_type())
+            }
+            (Layout::FixedList { has_length, items, .. }, List(item)) => {
+                *has_length = true;
+                items.convert_from(item.data_type())
+            }
+            (Layout::Struct(builders), Struct(fields)) if builders.len() == fields.len() => {
+                builders.iter_mut().zip(fields).all(|(b, field)| b.convert_from(field.data_type()))
+            }
+            _ => false,
         }
-        // Numbers up to the first null, which in most fields of a wide table is all of them.
-        let present = match &mut self.layout {
-            Layout::Fixed { width: 4, bytes } => numbers::<4>(rows, bytes),
-            Layout::Fixed { width: 8, bytes } => numbers::<8>(rows, bytes),
-            _ => 0,
+    }
+
+    /// If each of `rows` has a plain number at `offset`, takes those, and returns their size.
+    fn push_numbers(&mut self, rows: &[&[u8]], offset: usize) -> Option<usize> {
+        fn push<const WIDTH: usize>(rows: &[&[u8]], at: usize, out: &mut Vec<u8>) -> Option<usize> {
+            let mut values = [[0; WIDTH]; ROWS_AT_ONCE];
+            for (row, slot) in rows.iter().zip(&mut values) {
+                let [NONE_NULL, value @ ..] = row.get(at..at + 1 + WIDTH)? else { return None };
+                slot.copy_from_slice(value);
+            }
+            out.extend_from_slice(values[..rows.len()].as_flattened());
+            Some(1 + WIDTH)
+        }
+        let size = match &mut self.layout {
+            Layout::Fixed { width: 4, bytes } => push::<4>(rows, offset, bytes),
+            Layout::Fixed { width: 8, bytes } => push::<8>(rows, offset, bytes),
+            _ => None,
         };
-        self.nulls.append_n_non_nulls(present);
-        rows[present..].iter_mut().try_for_each(|row| self.push(1, row))
+        size.inspect(|_| self.nulls.append_n_non_nulls(rows.len()))
     }
 
     /// Takes `values(count)` off `input`. `None` if that is cut short.
@@ -150,15 +203,18 @@ impl Builder {
     }
 
     pub fn push_present(&mut self, count: usize, input: &mut &[u8]) -> Option<()> {
-        fn length(input: &mut &[u8]) -> Option<usize> {
-            Some(u32::from_le_bytes(input.split_off(..LENGTH_BYTES)?.try_into().ok()?) as usize)
-        }
         self.nulls.append_n_non_nulls(count);
         match &mut self.layout {
             Layout::Bits(bits) => {
                 input.split_off(..count)?.iter().for_each(|&bit| bits.append(bit != 0))
             }
             Layout::Fixed { width, bytes } => append(bytes, input.split_off(..count * *width)?),
+            Layout::Converted { width, bytes, conversion } => {
+                let start = bytes.len();
+                bytes.resize(start + count * *width, 0);
+                let mut values = bytes[start..].chunks_exact_mut(*width);
+                values.try_for_each(|value| conversion.apply(input, value))?
+            }
             Layout::Bytes { ends, bytes } => {
                 for _ in 0..count {
                     let length = length(input)?;
@@ -172,8 +228,13 @@ impl Builder {
                     ends.push(items.nulls.len());
                 }
             }
-            Layout::FixedList { size, items } => {
-                (0..count).try_for_each(|_| items.push(*size, input))?
+            Layout::FixedList { size, has_length, items } => {
+                for _ in 0..count {
+                    if *has_length && length(input)? != *size {
+                        return None;
+                    }
+                    items.push(*size, input)?;
+                }
             }
             Layout::Struct(fields) => {
                 for _ in 0..count {
@@ -191,10 +252,12 @@ impl Builder {
         self.nulls.append_null();
         match &mut self.layout {
             Layout::Bits(bits) => bits.append(false),
-            Layout::Fixed { width, bytes } => bytes.resize(bytes.len() + *width, 0),
+            Layout::Fixed { width, bytes } | Layout::Converted { width, bytes, .. } => {
+                bytes.resize(bytes.len() + *width, 0)
+            }
             Layout::Bytes { ends, bytes } => ends.push(bytes.len()),
             Layout::List { ends, items } => ends.push(items.nulls.len()),
-            Layout::FixedList { size, items } => (0..*size).for_each(|_| items.push_null()),
+            Layout::FixedList { size, items, .. } => (0..*size).for_each(|_| items.push_null()),
             Layout::Struct(fields) => fields.iter_mut().for_each(Self::push_null),
             Layout::Dictionary(dictionary) => dictionary.push_null(),
         }
@@ -211,7 +274,9 @@ impl Builder {
             .align_buffers(true);
         let array = match &mut self.layout {
             Layout::Bits(bits) => array.add_buffer(bits.finish().into_inner()),
-            Layout::Fixed { bytes, .. } => array.add_buffer(renewed(bytes)),
+            Layout::Fixed { bytes, .. } | Layout::Converted { bytes, .. } => {
+                array.add_buffer(renewed(bytes))
+            }
             Layout::Bytes { ends, bytes } => {
                 array.add_buffer(offsets(ends, is_large)?).add_buffer(renewed(bytes))
             }
@@ -226,8 +291,10 @@ impl Builder {
                 let (keys, values) = dictionary.finish()?;
                 array.add_buffer(keys).add_child_data(values)
             }
-        }
-        .build()?;
+        };
+        // SAFETY: lengths, offsets and keys fit by construction. Strings are moved as bytes here
+        // and in the writers, so it does no harm if Parquet held one that is not UTF-8.
+        let array = unsafe { array.skip_validation(true) }.build()?;
         if !is_view {
             return Ok(array);
         }
@@ -238,6 +305,11 @@ impl Builder {
             views.into_data()
         })
     }
+}
+
+#[inline]
+pub(super) fn length(input: &mut &[u8]) -> Option<usize> {
+    Some(u32::from_le_bytes(input.split_off(..LENGTH_BYTES)?.try_into().ok()?) as usize)
 }
 
 /// Takes `bytes`, and leaves room for as many again.

@@ -19,7 +19,7 @@ pub(super) struct Dictionary {
     /// Every value, as `values(1)`.
     entries: Vec<u8>,
     count: usize,
-    values: Builder,
+    pub values: Builder,
     built: Option<ArrayData>,
 }
 

@@ -16,6 +16,7 @@
 
 mod blank;
 mod builder;
+mod conversion;
 mod dictionary;
 mod encoder;
 
@@ -34,4 +35,9 @@ const SOME_NULL: u8 = 1;
 pub fn whole_row(bytes: &[u8]) -> Option<usize> {
     let size = LENGTH_BYTES + u32::from_le_bytes(*bytes.first_chunk()?) as usize;
     (size <= bytes.len()).then_some(size)
+}
+
+/// `values(1)` of a string.
+pub fn string_value(bytes: &[u8]) -> serde_bytes::ByteBuf {
+    [&[NONE_NULL][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat().into()
 }

@@ -1,10 +1,14 @@
-"""Gives decoders more memory when a later frame, page or batch needs more than the first did."""
+"""Starts reading again where a guess about a file proves wrong.
+
+A later frame, page or batch may need more memory than the first, and a cut may split a record.
+"""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeVar
 
-from rowdeal._errors import WindowError
+from rowdeal._engine.cutting import has_guessed_cuts
+from rowdeal._errors import BudgetError, FormatError, WindowError
 from rowdeal._places import absolute
 
 if TYPE_CHECKING:
@@ -15,13 +19,25 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 
-def widening(attempt: Callable[[list[Column]], T], columns: list[Column], memory: int) -> T:
+def adapting(attempt: Callable[[list[Column]], T], columns: list[Column], memory: int) -> T:
     """Repeats `attempt` until the columns' windows suffice, or would exceed `memory`."""
     while True:
         try:
             return attempt(columns)
         except WindowError as error:
             columns = [_widened(column, absolute(error.args[0]), memory) for column in columns]
+        except (FormatError, BudgetError):
+            if not any(has_guessed_cuts(part, each) for each in columns for part in each.parts):
+                raise
+            columns = list(map(_uncut, columns))
+
+
+def _uncut(column: Column) -> Column:
+    parts = (
+        part._replace(file=part.file._replace(is_uncut=has_guessed_cuts(part, column)))
+        for part in column.parts
+    )
+    return column._replace(parts=tuple(parts))
 
 
 def _widened(column: Column, path: str, memory: int) -> Column:
