@@ -330,3 +330,13 @@ def test_bad_indexes(key, error):
 def test_bad_columns(given, error, message):
     with pytest.raises(error, match=message):
         rowdeal.Dataset(given)
+
+
+def test_many_small_parts_share_their_files_in_the_cache():
+    parts = [LINES[at : at + at % 4] for at in range(300)]
+    paths = [write(f"t.{at:03}.txt" + ".gz" * (at % 100 < 50), p) for at, p in enumerate(parts)]
+    for _ in range(2):
+        data = rowdeal.open({"text": paths}, allow_gaps=True)
+        assert data[::-1]["text"] == [line for part in parts for line in part][::-1]
+    (entry,) = rowdeal.cache.entries()
+    assert len(list(entry.path.iterdir())) < 20

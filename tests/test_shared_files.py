@@ -11,6 +11,9 @@ import struct
 import zlib
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import rowdeal
@@ -193,3 +196,16 @@ def test_a_quote_that_is_never_closed_is_refused_after_cutting(small_pieces):
     write("in.csv", b"id,text\n" + b"1,a\n" * 500 + b'2,"open\n' + b"3,b\n" * 500)
     with pytest.raises(FormatError, match="never closed"):
         rowdeal.shuffle("in.csv", "out.csv")
+
+
+@pytest.mark.parametrize(("memory", "version"), [(MEMORY, "1.0"), ("40M", "2.0")])
+def test_a_large_row_group_is_read_in_shares(tasks, memory, version):
+    rows = 200_001
+    numbers = pa.array(np.arange(rows), mask=np.arange(rows) % 5 == 0)
+    text = pc.utf8_rpad(pa.array(np.arange(rows)).cast("string"), 1000)
+    table = pa.table({"n": numbers, "text": text, "kind": np.arange(rows) % 3})
+    pq.write_table(table, "in.parquet", row_group_size=rows - 9, data_page_version=version)
+    rowdeal.shuffle("in.parquet", "out.parquet", seed=SEED, memory=memory)
+    assert pq.read_table("out.parquet") == table.take(rowdeal.Permutation(rows, SEED)[:])
+    assert len(tasks.named("count")) >= 2
+    assert max(each["rows"] for task in tasks.named("count") for each in task["result"]) < rows - 9

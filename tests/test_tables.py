@@ -1,5 +1,6 @@
 """Parquet and Arrow files in shuffle, take, unshuffle, verify, info and open."""
 
+import decimal
 import json
 import pickle
 import struct
@@ -208,3 +209,53 @@ def test_verify_sees_changed_values_but_no_new_encoding(change, complaint):
     write_table("out/in.parquet", change(written))
     with pytest.raises(rowdeal.VerificationError, match=complaint):
         rowdeal.verify("out")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"store_decimal_as_integer": True, "use_deprecated_int96_timestamps": True}]
+)
+def test_open_converts_what_parquet_stores_otherwise(options):
+    numbers = [-128, -1, None, 0, 127]
+    cents = [number and decimal.Decimal(number) / 100 for number in numbers]
+    table = pa.table(
+        {
+            "short": pa.array([-32768, -1, None, 0, 32767], pa.int16()),
+            "byte": pa.array([0, 255, None, 128, 1], pa.uint8()),
+            "word": pa.array([0, 65535, None, 32768, 1], pa.uint16()),
+            **{f"d{digits}": pa.array(cents, pa.decimal128(digits, 2)) for digits in (5, 15, 30)},
+            "d60": pa.array(cents, pa.decimal256(60, 2)),
+            "day": pa.array([number and number * 86_400_000 for number in numbers], pa.date64()),
+            "when": pa.array(
+                [number and number * 10**15 + 7 for number in numbers], "timestamp[ns]"
+            ),
+            "bytes": pa.array([[number, 1] for number in numbers], pa.list_(pa.int8(), 2)),
+            "inner": [{"kind": "x"}] * 5,
+            "kind": pa.array(list("bacab")).dictionary_encode(),
+        }
+    )
+    source = write_table("in.parquet", table, **options)
+    found = rowdeal.open({"t": source})[[4, 2, 0, 1, 3]]["t"]
+    assert_rows(found, read_table(source), [4, 2, 0, 1, 3])
+    assert found["kind"].chunk(0).dictionary.to_pylist() == ["b", "a", "c"]
+
+
+@pytest.mark.parametrize("suffix", [".arrow", ".arrows"])
+@pytest.mark.parametrize("compression", [None, "lz4"])
+@pytest.mark.parametrize("has_dictionary", [False, True])
+def test_arrow_batches_from_several_encoders_join_up(
+    monkeypatch, suffix, compression, has_dictionary
+):
+    monkeypatch.setattr(budget, "GROUP_BYTES", 1 << 20)
+    rows = np.arange(60_000)
+    kind = pa.array(rows % 7).cast("string")
+    table = pa.table(
+        {
+            "text": [f"{row:0100}" for row in rows],
+            "kind": kind.dictionary_encode() if has_dictionary else kind,
+        }
+    )
+    source = write_table(f"in{suffix}", table, 10_000, compression=compression)
+    rowdeal.shuffle(source, f"out{suffix}", seed=SEED, threads=4)
+    found = read_table(f"out{suffix}")
+    assert found["text"].num_chunks > 4
+    assert_rows(found, table)

@@ -244,3 +244,16 @@ def test_an_encrypted_file_is_refused(is_plain, complaint):
     pq.write_table(pa.table({"n": range(99)}), "in.parquet", encryption_properties=properties)
     with pytest.raises(rowdeal.FormatError, match=rf"in\.parquet: .*{complaint}"):
         rowdeal.shuffle("in.parquet", "out/", seed=SEED)
+
+
+def test_rows_are_read_although_the_footer_counts_none():
+    """Some writers leave the file's own count at 0, and fill in only that of each row group."""
+    table = pa.table({"n": range(50)})
+    stored = write_table("in.parquet", table).read_bytes()
+    # In Thrift: the count, and then a list of one row group.
+    counted, uncounted = b"\x16\x64\x19\x1c", b"\x16\x00\x19\x1c"
+    Path("in.parquet").write_bytes(stored.replace(counted, uncounted, 1))
+    assert pq.read_metadata("in.parquet").num_rows == 0
+    assert_rows(rowdeal.open({"t": "in.parquet"})[:]["t"], table, range(50))
+    rowdeal.shuffle("in.parquet", "out.parquet", seed=SEED)
+    assert_rows(read_table("out.parquet"), table)

@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import platformdirs
 
 from rowdeal._errors import FormatError
-from rowdeal._inputs.stamps import Stamps
+from rowdeal._inputs.stamps import Stamps, has_stamp
 from rowdeal._numbers import parse_size
 
 if TYPE_CHECKING:
@@ -218,10 +218,9 @@ def _checked_record(entry: Path) -> Any:
 def _describe(path: Path) -> tuple[Entry, str, bool]:
     """An entry, the machine that wrote it, and whether a source has changed or gone."""
     record = _checked_record(path)
-    recorded = [(source, tuple(stamp)) for source, stamp in record["sources"]]
-    sources = tuple(source for source, _ in recorded)
+    sources = tuple(source for source, _ in record["sources"])
     try:
-        is_stale = Stamps(sources).fingerprint() != list(dict(recorded).items())
+        is_stale = not all(has_stamp(source, tuple(stamp)) for source, stamp in record["sources"])
     except OSError:
         is_stale = True
     size = _bytes(record["files"])

@@ -33,6 +33,8 @@ _GOOD_EXTENT, _SMALLEST_EXTENT = 128 * KiB, 16 * KiB
 _OBJECT_SCALE, _REQUEST_BYTES = 16, 2 * MiB
 # On its way into a table, a row is in this many buffers.
 _COPIES_IN_TABLE = 6
+# With this many times the memory that they need, a table's encoders keep the pages that they free.
+_AMPLE = 8
 _RECORD_OVERHEAD = 9
 _MOST_BUCKET_ROWS = (1 << 32) - 1
 _INDEX_BYTES = 4 * MiB
@@ -211,6 +213,8 @@ class Plan:
         block_bytes = clamp(task_bytes // (4 * threads), least_block, block_bytes)
         used = costs.writing_memory(encoding, threads, block_bytes, task_bytes)
         used += cores * self._row_copies
+        if encoding and self._is_table:
+            encoding["has_room"] = memory * cores >= _AMPLE * used * self.budget.threads
         block_rows, bucket_bytes = self._block_rows(block_bytes), 0
         if self.strategy == "reads":
             used += threads * (block_rows * (self.longest + 2 * _PAGE) + 2 * MiB)

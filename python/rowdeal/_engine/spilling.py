@@ -61,11 +61,11 @@ class Spill:
         plan, source, parts = self._plan, self._source, self._plan.target.parts
         row_bounds, part_bounds = source.row_bounds, [parts[0].first, *(part.end for part in parts)]
         for start, stop in self._slices_left():
-            size = self._expected_bytes(start, stop)
+            pieces, size = source.pieces[start:stop], self._expected_bytes(start, stop)
             run_bytes, memory = plan.scatter_memory(size)
             task = {
                 "task": "scatter",
-                "pieces": source.pieces[start:stop],
+                "pieces": pieces,
                 "row_bounds": row_bounds[start : stop + 1],
                 "format": source.format.splitting,
                 "longest": source.longest,
@@ -77,7 +77,7 @@ class Spill:
                 "run_bytes": run_bytes,
                 "expected_bytes": size,
             }
-            yield Step(task, partial(self._done, start), memory, decoding_threads(task["pieces"]))
+            yield Step(task, partial(self._done, start), memory, decoding_threads(pieces))
 
     def task_source(self, first: int, end: int, bucket_bytes: int) -> Task:
         """Where a gather task finds the rows for the positions from `first` to `end`."""

@@ -71,6 +71,10 @@ def refuse_link_beside_target(paths: Sequence[str]) -> None:
                 )
 
 
+def real_paths(paths: Sequence[str]) -> list[str]:
+    return [os.path.realpath(path) if os.path.islink(path) else path for path in _entries(paths)]
+
+
 def numeric_order(path: str) -> tuple[list[str | int], str]:
     pieces: list[Any] = re.split("([0-9]+)", path)
     pieces[1::2] = map(int, pieces[1::2])

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import filterfalse
 
 from rowdeal import _places
 from rowdeal._errors import InputChangedError
 from rowdeal._places import ObjectStat
+
+Stamp = tuple[int | str, ...]
 
 
 class Stamps:
@@ -25,7 +26,7 @@ class Stamps:
             if isinstance(stat, os.stat_result):
                 self._by_inode[stat.st_dev, stat.st_ino] = path
 
-    def fingerprint(self) -> list[tuple[str, tuple[int | str, ...]]]:
+    def fingerprint(self) -> list[tuple[str, Stamp]]:
         """Equal for the same, unchanged files, also after their disk was mounted anew."""
         return [(_places.absolute(path), _stamp(stat)) for path, stat in self.stats.items()]
 
@@ -45,13 +46,18 @@ class Stamps:
         list(_places.each(self._check, list(self.stats)))
 
     def _check(self, path: str) -> None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if _stamp(_places.stat(path)) == _stamp(self.stats[path]):
-                return
-        raise InputChangedError(f"{path} changed while it was being read") from None
+        if not has_stamp(path, _stamp(self.stats[path])):
+            raise InputChangedError(f"{path} changed while it was being read") from None
 
 
-def _stamp(stat: os.stat_result | ObjectStat) -> tuple[int | str, ...]:
+def has_stamp(path: str, stamp: Stamp) -> bool:
+    try:
+        return _stamp(_places.stat(path)) == stamp
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _stamp(stat: os.stat_result | ObjectStat) -> Stamp:
     if isinstance(stat, ObjectStat):
         return tuple(stat)
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

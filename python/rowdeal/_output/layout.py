@@ -152,6 +152,7 @@ class Layout:
             "level": self._level(compression, _TABLE_LEVELS) if compression in _TABLE_LEVELS else 0,
             "group_bytes": SMALLEST_GROUP,
             "threads": 1,
+            "has_room": False,
         }
 
     def _level(self, codec: str, levels: dict[str, tuple[int, int]]) -> int:

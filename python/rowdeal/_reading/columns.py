@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowdeal._arrow import is_table
 from rowdeal._machine import usable_cpus
 from rowdeal._numbers import MiB
 
@@ -70,17 +69,18 @@ class Fixed(Column):
         values = np.empty((len(rows), *self.shape), self.dtype)
         if not values.nbytes:
             return values
-        out, step = as_bytes(values), max(1, _CALL_BYTES // self.row_bytes)
+        out = values.reshape(-1).view(np.uint8)
+        if len(out) <= _CALL_BYTES or len(rows) == 1:
+            self.copy(rows, [out])
+            return values
+        step = max(1, _CALL_BYTES // self.row_bytes)
 
         def copy_from(start: int) -> None:
             share = out[start * self.row_bytes :][: step * self.row_bytes]
             self.copy(rows[start : start + step], [share])
 
-        if len(rows) <= step:
-            copy_from(0)
-        else:
-            with ThreadPoolExecutor(usable_cpus()) as pool:
-                list(pool.map(copy_from, range(0, len(rows), step)))
+        with ThreadPoolExecutor(usable_cpus()) as pool:
+            list(pool.map(copy_from, range(0, len(rows), step)))
         return values
 
     def read_batches(
@@ -106,7 +106,7 @@ def each_as_bytes(values: Any) -> list[bytes]:
 
 def by_row(values: Any) -> Any:
     """What a column read, as a sequence of rows. Those of a table are dicts."""
-    return values.to_pylist() if is_table(values) else values
+    return values if isinstance(values, np.ndarray | list) else values.to_pylist()
 
 
 def as_bytes(array: NDArray[Any]) -> Memory:

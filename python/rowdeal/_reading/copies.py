@@ -19,6 +19,7 @@ from rowdeal._engine.budget import SCAN_BYTES, Budget
 from rowdeal._engine.cutting import cut_pieces
 from rowdeal._engine.retries import adapting
 from rowdeal._engine.runner import Runner, Step
+from rowdeal._inputs.files import real_paths
 from rowdeal._inputs.stamps import Stamps
 from rowdeal._output.destination import Destination
 from rowdeal._report import Report
@@ -41,15 +42,15 @@ class Files:
     """The files of one column. A pickle holds their paths, and maps them again when it is read."""
 
     def __init__(self, column: Column, cache: Cache, runner: Runner | None = None) -> None:
+        paths = real_paths([part.file.path for part in column.parts])
         parts = tuple(
-            part._replace(file=part.file._replace(path=os.path.realpath(part.file.path)))
-            for part in column.parts
+            part._replace(file=part.file._replace(path=path))
+            for part, path in zip(column.parts, paths, strict=True)
         )
         self.column, self.format = column._replace(parts=parts), column.format
-        self.cache, self._stamps = cache, Stamps(part.file.path for part in parts)
+        self.cache, self._stamps = cache, Stamps(paths)
         self.part_rows, self.bytes = [part.rows or 0 for part in parts], 0
-        self._reader: _core.Reader | None = None
-        self.reader(runner)
+        self._reader: _core.Reader | None = self._open(runner or _quiet_runner())
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_reader": None}
@@ -58,10 +59,10 @@ class Files:
     def rows(self) -> int:
         return sum(self.part_rows)
 
-    def reader(self, runner: Runner | None = None) -> _core.Reader:
+    def reader(self) -> _core.Reader:
         if self._reader is None:
             self._stamps.check()
-            self._reader = self._open(runner or Runner(Budget.of(None, None), Report(quiet=True)))
+            self._reader = self._open(_quiet_runner())
         return self._reader
 
     def _open(self, runner: Runner) -> _core.Reader:
@@ -112,6 +113,10 @@ class _Run(NamedTuple):
     copy: str | None = None
     ends: str | None = None
     first_end: int = 0
+
+
+def _quiet_runner() -> Runner:
+    return Runner(Budget.of(None, None), Report(quiet=True))
 
 
 def _lies_in_rows(part: Part) -> bool:

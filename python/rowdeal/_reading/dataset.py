@@ -129,7 +129,9 @@ class Dataset:
         if isinstance(key, tuple):
             raise TypeError("a dataset has one axis; give several rows as a list or an array")
         if isinstance(key, int | np.integer) or getattr(key, "ndim", None) == 0:
-            batch = self._read(checked_rows([key], self._rows, from_end=True))
+            is_plain = type(key) is int and 0 <= key < self._rows
+            rows = np.array([key]) if is_plain else checked_rows([key], self._rows, from_end=True)
+            batch = self._read(rows)
             return {name: by_row(values)[0] for name, values in batch.items()}
         return self._read(checked_rows(key, self._rows, from_end=True))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rowdeal import _core
 from rowdeal._labels import encode, group
 from rowdeal._numbers import at_least
 from rowdeal._permutation import Permutation
@@ -31,13 +32,17 @@ def mix(
         if weight and not size:
             raise ValueError(f"source {source} has weight {weight:g}, but no rows")
     rng = generator(seed)
-    mixed, slots = np.empty(total, np.int64), _order(total, rng)
-    first_row = first_slot = 0
-    for size, count in zip(sizes, apportion(total, weights).tolist(), strict=True):
+    counts = apportion(total, weights)
+    # Source after source: the positions that it gets, and its rows for them.
+    positions, rows, start = _order(total, rng)[:], np.empty(total, np.int64), 0
+    for size, count in zip(sizes, counts.tolist(), strict=True):
         if count:
-            positions = np.sort(slots[first_slot : first_slot + count])
-            mixed[positions] = first_row + _passes(size, count, rng)
-        first_row, first_slot = first_row + size, first_slot + count
+            positions[start : start + count].sort()
+            _fill_with_passes(rows[start : start + count], size, rng)
+            start += count
+    rows += np.repeat(np.cumsum([0, *sizes[:-1]]), counts)
+    mixed = np.empty(total, np.int64)
+    mixed[positions] = rows
     return mixed
 
 
@@ -53,13 +58,15 @@ def by_group(ids: Any, seed: int | None = None) -> NDArray[np.int64]:
     return rows.take(sources)
 
 
-def _passes(size: int, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """The first `count` rows of endless passes over `range(size)`, each in an order of its own."""
-    whole, rest = divmod(count, size)
-    last = _order(size, rng)[:rest]
-    if not whole:
-        return last
-    return np.append(rng.permuted(np.broadcast_to(np.arange(size), (whole, size)), axis=1), last)
+def _fill_with_passes(out: NDArray[np.int64], size: int, rng: np.random.Generator) -> None:
+    """The first rows of endless passes over `range(size)`, each in an order of its own."""
+    whole, seed = len(out) - len(out) % size, draw_seed(rng)
+    if whole < len(out):
+        _core.Permutation(size, seed, 0).fill(0, out[whole:].data)
+    if whole:
+        passes = out[:whole].reshape(-1, size)
+        passes[:] = np.arange(size)
+        rng.permuted(passes, axis=1, out=passes)
 
 
 def _order(n: int, rng: np.random.Generator) -> Permutation:

@@ -18,11 +18,18 @@ pub struct Settings {
     /// The bytes of rows that make a row group or a record batch.
     group_bytes: usize,
     threads: usize,
+    /// Several times `memory` may be taken.
+    pub has_room: bool,
 }
 
 impl Settings {
     pub fn container(&self) -> Container {
         self.template.container
+    }
+
+    /// Whether the fields of a row group are encoded one after another.
+    pub fn is_wide(&self) -> bool {
+        self.template.leaves > parquet::MOST_WRITTEN_AT_ONCE as u64
     }
 
     /// All the batches of an Arrow file share its dictionaries, which one encoder must keep.
@@ -41,7 +48,7 @@ impl Settings {
         // collected and the one before is written.
         let leaves = self.template.leaves;
         let copies = match self.container() {
-            Container::Parquet => 2 + u64::from(leaves > parquet::MOST_WRITTEN_AT_ONCE as u64),
+            Container::Parquet => 2 + u64::from(self.is_wide()),
             _ => 4,
         };
         encoders * (copies * group + ENCODER_BYTES + leaves * LEAF_BYTES) + 3 * group

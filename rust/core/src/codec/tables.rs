@@ -157,6 +157,8 @@ fn explain(error: tables::Error, container: Container, path: &Path) -> Error {
 pub struct TableSink<'a> {
     writer: Writer,
     container: Container,
+    is_wide: bool,
+    has_room: bool,
     column: &'a Path,
     file: Appender<'a>,
 }
@@ -165,11 +167,21 @@ impl<'a> TableSink<'a> {
     pub fn new(sink: Box<dyn Sink + 'a>, settings: &Settings, column: &'a Path) -> Result<Self> {
         let container = settings.container();
         let writer = Writer::new(settings).map_err(|error| explain(error, container, column))?;
-        Ok(Self { writer, container, column, file: Appender::new(sink)? })
+        Ok(Self {
+            writer,
+            container,
+            is_wide: settings.is_wide(),
+            has_room: settings.has_room,
+            column,
+            file: Appender::new(sink)?,
+        })
     }
 
     fn drain(&mut self, step: tables::Result<()>) -> Result<()> {
         step.map_err(|error| explain(error, self.container, self.column))?;
+        if self.is_wide && !self.has_room && !self.writer.output().is_empty() {
+            return_freed_memory();
+        }
         self.file.write(self.writer.output())?;
         self.writer.output().clear();
         Ok(())
@@ -187,7 +199,9 @@ impl Sink for TableSink<'_> {
         let step = self.writer.finish();
         self.drain(step)?;
         drop(self.writer);
-        return_freed_memory();
+        if self.is_wide {
+            return_freed_memory();
+        }
         self.file.close()
     }
 }

@@ -81,8 +81,9 @@ impl Column {
     #[inline(always)]
     fn write_one(&self, at: usize, out: &mut Vec<u8>) {
         fn tagged<const WIDTH: usize>(bytes: &[u8], at: usize, out: &mut Vec<u8>) {
-            out.push(NONE_NULL);
-            out.extend_from_slice(&bytes[at * WIDTH..][..WIDTH]);
+            let mut value = [NONE_NULL; 9];
+            value[1..=WIDTH].copy_from_slice(&bytes[at * WIDTH..][..WIDTH]);
+            out.extend_from_slice(&value[..=WIDTH]);
         }
         match (&self.nulls, &self.layout) {
             (None, Layout::Fixed { width: 4, bytes }) => tagged::<4>(bytes, at, out),
