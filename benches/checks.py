@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.ipc
 import pyarrow.parquet
 
 import rowdeal
@@ -79,6 +80,9 @@ class Expected:
             yield len(matrix), lambda rows: map(bytes, matrix.take(rows, axis=0))
         elif part.suffix == ".parquet":
             for batch in pyarrow.parquet.ParquetFile(part).iter_batches():
+                yield len(batch), partial(_records, batch)
+        elif part.suffix == ".feather":
+            for batch in pyarrow.ipc.open_file(part).read_all().to_batches():
                 yield len(batch), partial(_records, batch)
         else:
             yield from _text_blocks(part, ord(self.source.end))

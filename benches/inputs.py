@@ -78,14 +78,26 @@ def _write_zstd(path: Path, rows: int) -> None:
     subprocess.run(["zstd", "-3", "-q", "--rm", path.with_suffix("")], check=True)
 
 
-def _write_parquet(path: Path, rows: int) -> None:
+def write_table(path: Path, rows: int, **options: int) -> None:
+    """Lines as a Parquet or Feather file."""
     import polars
+    import pyarrow.feather
     import pyarrow.parquet
 
     lines = path.with_suffix(".txt")
     generate.write_lines(lines, rows)
     table = polars.read_lines(lines).to_arrow(compat_level=polars.CompatLevel.oldest())
-    pyarrow.parquet.write_table(table, path, compression="zstd", compression_level=3)
+    if path.suffix == ".feather":
+        pyarrow.feather.write_feather(table, path, compression="lz4")
+    else:
+        pyarrow.parquet.write_table(table, path, compression="zstd", compression_level=3, **options)
+
+
+def write_files(names: list[str], in_parts: bool, folder: Path, rows: int) -> None:
+    folder.mkdir()
+    each = max(1, rows // len(names)) if in_parts else rows
+    for at, name in enumerate(names):
+        generate.write_lines(folder / name, each, seed=at, mean=60)
 
 
 def _write_gzip_parts(folder: Path, rows: int) -> None:
@@ -107,9 +119,11 @@ CSV = Input("records.csv", 4_000_000, 120, generate.write_csv)
 
 LINES = lines("lines.txt", 4_000_000)
 ZSTD_LINES = Input("lines.txt.zst", LINES.rows, 120, _write_zstd)
-PARQUET_LINES = Input("lines.parquet", LINES.rows, 120, _write_parquet)
+PARQUET_LINES = Input("lines.parquet", LINES.rows, 120, write_table)
 GZIP_PART_COUNT = 80
 GZIP_PARTS = Input("gzip-parts", GZIP_PART_COUNT * 1_000_000, 120, _write_gzip_parts)
+_TINY_NAMES = [f"text.{at:04}.gz" for at in range(5000)]
+TINY_PARTS = Input("tiny-parts", 1_000_000, 60, partial(write_files, _TINY_NAMES, True))
 XZ_LINES = lines("lines.txt.xz", 400_000)
 BZIP2_LINES = lines("lines.txt.bz2", 400_000)
 NUL_LINES = lines("nul.txt", LINES.rows, end=b"\0")

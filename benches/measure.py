@@ -62,6 +62,19 @@ def median_seconds(work: Callable[[], object], setup: Callable[[], None], rounds
     return median(seconds)
 
 
+def take_turns(sides: list[Callable[[], object]], rounds: int, calls: int) -> list[float]:
+    """Each side's median seconds a call, after a round that is not counted."""
+    seconds: list[list[float]] = [[] for _ in sides]
+    for _ in range(1 + rounds):
+        for side, times in zip(sides, seconds, strict=True):
+            time.sleep(0.15)  # BLAS threads keep spinning for a while after a product
+            start = time.perf_counter()
+            for _ in range(calls):
+                side()
+            times.append((time.perf_counter() - start) / calls)
+    return [median(times[1:]) for times in seconds]
+
+
 def run(argv: list[str]) -> None:
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, f"{argv} exited with {done.returncode}:\n{done.stderr}"

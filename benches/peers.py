@@ -119,6 +119,16 @@ frame.write_parquet(out, compression="zstd", compression_level=3)
     return python("Polars", code, source)
 
 
+def polars_feather(source: Input) -> Command:
+    code = f"""
+import polars as pl
+frame = pl.read_ipc(source)
+{POLARS_SHUFFLE}
+frame.write_ipc(out, compression="lz4", compat_level=pl.CompatLevel.oldest())
+"""
+    return python("Polars", code, source)
+
+
 def _duckdb(source: Input, reading: str, writing: str, **config: str) -> Command:
     query = f"COPY (FROM {reading} ORDER BY random()) TO $2 ({writing})"
     code = f"""

@@ -14,6 +14,7 @@ from benches.jobs import Job, shuffling
 from benches.report import Target
 
 AHEAD = Target(faster=1)
+AS_SMALL = Target(faster=1, size=1)
 
 
 def _write_documents(path: Path, rows: int) -> None:
@@ -29,11 +30,9 @@ def _write_documents(path: Path, rows: int) -> None:
     subprocess.run(["zstd", "-3", "-q", "--rm", path.with_suffix("")], check=True)
 
 
-def _write_files(names: list[str], in_parts: bool, folder: Path, rows: int) -> None:
-    folder.mkdir()
-    each = max(1, rows // len(names)) if in_parts else rows
-    for at, name in enumerate(names):
-        generate.write_lines(folder / name, each, seed=at, mean=60)
+def _write_xz_blocks(path: Path, rows: int) -> None:
+    generate.write_lines(path.with_suffix(""), rows)
+    subprocess.run(["xz", "-1", "-T2", path.with_suffix("")], check=True)
 
 
 def _write_wide_table(path: Path, rows: int) -> None:
@@ -56,12 +55,16 @@ def jobs() -> list[Job]:
     huge_rows = inputs.matrix("huge-rows.bin", GB, 10_000_000)
     documents = Input("documents.jsonl.zst", 130_000, 3700, _write_documents)
     wide = Input("wide.parquet", 1_000_000, 2400, _write_wide_table)
-    parts = [f"text.{at:04}.gz" for at in range(5000)]
-    tiny_parts = Input("tiny-parts", 1_000_000, 60, partial(_write_files, parts, True))
+    one_group = partial(inputs.write_table, row_group_size=LINES.rows)
+    one_group = Input("one-group.parquet", LINES.rows, 120, one_group)
+    feather = Input("lines.feather", LINES.rows, 120, inputs.write_table)
+    xz_blocks = Input("blocks.txt.xz", 1_000_000, 120, _write_xz_blocks)
     names = [f"text.{a}{b}" for a in "abcdefghij" for b in "abcdefghij"]
-    columns = Input("many-columns", 80_000, 6000, partial(_write_files, names, False))
+    columns = Input("many-columns", 80_000, 6000, partial(inputs.write_files, names, False))
     igzip = 'igzip -c -T "$(nproc)"'
-    one_byte = inputs.ONE_BYTE_LINES
+    one_byte, tiny_parts = inputs.ONE_BYTE_LINES, inputs.TINY_PARTS
+    joined = _through("igzip", 'cat "$1"/* | igzip -dc', igzip, tiny_parts, "/text.gz")
+    split = 'mkdir "$2"; shuf "$1" | split -l 500 -d -a4 --additional-suffix=.txt - "$2/lines."'
     return [
         shuffling("shape_10_rows", ten, {peers.shuf(ten): Target()}, brief=True),
         shuffling("shape_1B_rows", one_byte, {peers.shuf(one_byte): AHEAD}),
@@ -78,10 +81,26 @@ def jobs() -> list[Job]:
             {_through("igzip", 'igzip -dc "$1"', igzip, one_gzip): AHEAD},
         ),
         shuffling(
-            "shape_5000_gzips",
-            tiny_parts,
-            {_through("igzip", 'cat "$1"/* | igzip -dc', igzip, tiny_parts, "/text.gz"): AHEAD},
+            "shape_xz_blocks",
+            xz_blocks,
+            {peers.shuf_after("xz -dc -T0", xz_blocks): AHEAD},
+            out_name="a.txt",
         ),
+        shuffling("shape_5000_gzips", tiny_parts, {joined: AS_SMALL}),
+        shuffling("shape_5000_gzips_level_1", tiny_parts, {joined: AS_SMALL}, "--level=1"),
+        shuffling(
+            "shape_8000_shards",
+            LINES,
+            {shell("shuf, split", split, LINES): AHEAD},
+            "--rows-per-shard=500",
+            out_name="shards",
+        ),
+        shuffling(
+            "shape_one_row_group",
+            one_group,
+            {peers.polars_parquet(one_group): AHEAD, peers.duckdb_parquet(one_group): AHEAD},
+        ),
+        shuffling("shape_feather", feather, {peers.polars_feather(feather): AHEAD}),
         shuffling("shape_100_columns", columns, {peers.numpy(columns): AHEAD}, "--aligned"),
         shuffling(
             "shape_100_fields",

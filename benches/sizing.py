@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rowdeal import _core
 from rowdeal._engine.budget import Budget
-from rowdeal._engine.counting import Measured
+from rowdeal._engine.counting import Measured, task_slices
 from rowdeal._engine.plan import Plan
 from rowdeal._formats import Head, inspect
 from rowdeal._inputs.columns import Column, Part
@@ -54,7 +54,7 @@ def estimate(plan: Plan) -> dict[str, str]:
     reads = 2 * stored // READ_BYTES + runs * (buckets + len(cuts.gathers)) + again
     writes = (spill_passes * plan.spill_bytes + stored) // UPLOAD_BYTES
     return {
-        "Count tasks": f"{len(source.task_slices()):,}",
+        "Count tasks": f"{len(task_slices(source.pieces)):,}",
         "Scatter tasks, and spill objects": f"{len(cuts.scatters):,}",
         "Gather tasks": f"{len(cuts.gathers):,}",
         "Output objects": f"{len(plan.target.parts):,}",

@@ -1,12 +1,10 @@
-"""N: draw and update a batch of weighted rows. Then pairs, beside the same draws in NumPy.
+"""N: draw and update a batch of weighted rows. Then pairs and mixes, beside NumPy.
 
 These are calls, so they are timed in this process, and their memory is not measured.
 """
 
-import time
-from collections.abc import Callable
+from functools import partial
 from itertools import cycle
-from statistics import median
 
 import numpy as np
 import pytest
@@ -14,8 +12,9 @@ from cpprb import PrioritizedReplayBuffer
 
 from benches.commands import SEED
 from benches.inputs import Store
+from benches.measure import take_turns
 from benches.report import Figures, Result, Target
-from rowdeal.sampling import AdaptiveSampler, PairSampler
+from rowdeal.sampling import AdaptiveSampler, PairSampler, mix
 
 BATCH = 256
 ALPHA, BETA, EPSILON = 0.6, 0.4, 1e-4
@@ -45,7 +44,7 @@ def test_N_weighted(
             lambda: replay.update_priorities(replay.sample(BATCH, BETA)["indexes"], next(losses))
         )
 
-    seconds, *peer = _take_turns(sides, pytestconfig.option.rounds, calls=1000)
+    seconds, *peer = take_turns(sides, pytestconfig.option.rounds, calls=1000)
     rows, loss = ours()
     assert np.isclose(sampler.weights[rows[-1]], (loss[-1] + EPSILON) ** ALPHA)
     peers = [("cpprb", Figures(theirs, 0), Target(faster=5)) for theirs in peer]
@@ -81,7 +80,7 @@ def test_pairs(
         return np.append(anchors, [*map(np.searchsorted, work, points)])
 
     sides = [lambda: sampler.sample(batch), theirs][: 1 if pytestconfig.option.no_peers else 2]
-    seconds, *peer = _take_turns(sides, pytestconfig.option.rounds, calls=5)
+    seconds, *peer = take_turns(sides, pytestconfig.option.rounds, calls=5)
     for side in sides:
         anchors, partners = side().reshape(2, -1)
         assert (labels[anchors] != labels[partners]).all()
@@ -89,14 +88,18 @@ def test_pairs(
     results.append(Result(f"pairs_{kernel}_{batch}", ours=Figures(seconds, 0), peers=peers))
 
 
-def _take_turns(sides: list[Callable[[], object]], rounds: int, calls: int) -> list[float]:
-    """Each side's median seconds a call, after a round that is not counted."""
-    seconds: list[list[float]] = [[] for _ in sides]
-    for _ in range(1 + rounds):
-        for side, times in zip(sides, seconds, strict=True):
-            time.sleep(0.15)  # BLAS threads keep spinning for a while after a product
-            start = time.perf_counter()
-            for _ in range(calls):
-                side()
-            times.append((time.perf_counter() - start) / calls)
-    return [median(times[1:]) for times in seconds]
+@pytest.mark.parametrize(("sources", "size", "total"), [(3, 10**7, 10**7), (5000, 2000, 50_000)])
+def test_mix(
+    sources: int, size: int, total: int, results: list[Result], pytestconfig: pytest.Config
+) -> None:
+    rng, share = np.random.default_rng(SEED), total // sources
+
+    def theirs() -> np.ndarray:
+        drawn = [at * size + rng.choice(size, share, replace=False) for at in range(sources)]
+        return rng.permutation(np.concatenate(drawn))
+
+    ours = partial(mix, [size] * sources, [1] * sources, total, SEED)
+    assert len(np.unique(ours())) == total
+    seconds, numpy = take_turns([ours, theirs], pytestconfig.option.rounds, calls=3)
+    peers = [("NumPy", Figures(numpy, 0), Target(faster=1))]
+    results.append(Result(f"mix_{sources}", ours=Figures(seconds, 0), peers=peers))

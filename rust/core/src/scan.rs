@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde::Deserialize;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, PAGE};
 use crate::codec::tables::Groups;
 use crate::codec::{Codec, Consume, Reach, bzip2_blocks, gzip_chunks};
 use crate::error::{Error, Result};
@@ -177,7 +177,8 @@ impl Piece {
         let stored = self.stored(worker, access, read_bytes)?;
         let Some(codec) = self.codec else { return Ok(Box::new(stored)) };
         let decode = || {
-            let block_bytes = read_bytes.min(BLOCK_BYTES);
+            // The block is cleared first, which would take longer than decoding a small file.
+            let block_bytes = read_bytes.min(BLOCK_BYTES).min(PAGE + 4 * self.stop as usize);
             let mut decoded = codec.decoder(stored, self.window, self.threads, block_bytes)?;
             io::copy(&mut decoded.by_ref().take(self.start), &mut io::sink())?;
             Ok(decoded)

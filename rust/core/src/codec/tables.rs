@@ -21,6 +21,8 @@ use crate::worker::Worker;
 
 const LEAST_READ: u64 = 8 << 10;
 const READ_BUFFER_BYTES: usize = 512 << 10;
+/// What a decoder within this frees is not worth giving back.
+const SMALL_WINDOW: u64 = 1 << 20;
 
 /// Reads the footer of a file.
 #[derive(Deserialize)]
@@ -56,7 +58,9 @@ impl Groups {
                 matches!(consumed, Ok(true))
             })
         });
-        return_freed_memory();
+        if window > SMALL_WINDOW {
+            return_freed_memory();
+        }
         decoded.and(consumed.map(drop))
     }
 }
@@ -74,9 +78,10 @@ struct TableFile {
 impl TableFile {
     fn open(worker: &Worker, path: &Path, access: Access) -> Result<Arc<Self>> {
         let source = worker.open(path, access)?;
+        let (size, read_bytes) = (source.size()?, READ_BUFFER_BYTES.max(source.least_read()));
         Ok(Arc::new(Self {
-            size: source.size()?,
-            buffer: Buffer::with_capacity(READ_BUFFER_BYTES.max(source.least_read()))?.into(),
+            size,
+            buffer: Buffer::with_capacity(size.clamp(1, read_bytes as u64) as usize)?.into(),
             source,
             path: path.into(),
             failure: Mutex::default(),

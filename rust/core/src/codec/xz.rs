@@ -6,16 +6,16 @@ use std::io::{self, BufRead, ErrorKind, Read};
 use liblzma_sys::*;
 
 use super::THREAD_BYTES;
-use super::allocator::{map, unmap};
+use super::allocator::{allocate, free};
 
 /// What a decoder needs besides its dictionary.
 const STATE_BYTES: u64 = 1 << 20;
 
-const MAPPED: &lzma_allocator =
-    &lzma_allocator { alloc: Some(map_items), free: Some(unmap), opaque: std::ptr::null_mut() };
+const ALLOCATOR: &lzma_allocator =
+    &lzma_allocator { alloc: Some(allocate_items), free: Some(free), opaque: std::ptr::null_mut() };
 
-extern "C" fn map_items(opaque: *mut c_void, count: usize, size: usize) -> *mut c_void {
-    map(opaque, count.saturating_mul(size))
+extern "C" fn allocate_items(opaque: *mut c_void, count: usize, size: usize) -> *mut c_void {
+    allocate(opaque, count.saturating_mul(size))
 }
 
 pub struct Streams<R> {
@@ -28,7 +28,7 @@ impl<R: BufRead> Streams<R> {
     pub fn new(input: R, window: u64, threads: usize) -> io::Result<Self> {
         // SAFETY: all zeros is how liblzma wants a new stream.
         let mut streams = Self { input, stream: Box::new(unsafe { std::mem::zeroed() }) };
-        streams.stream.allocator = MAPPED;
+        streams.stream.allocator = ALLOCATOR;
         let limit = window + STATE_BYTES;
         // SAFETY: the stream is new, and its allocator is static. Zeros are the default options.
         checked(unsafe {

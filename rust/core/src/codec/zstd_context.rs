@@ -6,10 +6,10 @@ use std::ptr::{self, NonNull};
 
 use zstd::zstd_safe::{get_error_name, zstd_sys::*};
 
-use super::allocator::{map, unmap};
+use super::allocator::{allocate, free};
 
-const MAPPED: ZSTD_customMem =
-    ZSTD_customMem { customAlloc: Some(map), customFree: Some(unmap), opaque: ptr::null_mut() };
+const ALLOCATOR: ZSTD_customMem =
+    ZSTD_customMem { customAlloc: Some(allocate), customFree: Some(free), opaque: ptr::null_mut() };
 
 /// How far one call got.
 #[derive(Default)]
@@ -25,9 +25,9 @@ pub struct Decoder(NonNull<ZSTD_DCtx>);
 impl Decoder {
     /// A frame with a larger window fails with `OutOfMemory`.
     pub fn new(window_log: u32) -> io::Result<Self> {
-        // SAFETY: `MAPPED` is a matching pair of functions, and the context is live.
+        // SAFETY: `ALLOCATOR` is a matching pair of functions, and the context is live.
         unsafe {
-            let decoder = Self(created(ZSTD_createDCtx_advanced(MAPPED))?);
+            let decoder = Self(created(ZSTD_createDCtx_advanced(ALLOCATOR))?);
             let limit = ZSTD_dParameter::ZSTD_d_windowLogMax;
             checked(ZSTD_DCtx_setParameter(decoder.0.as_ptr(), limit, window_log as c_int))?;
             Ok(decoder)
@@ -57,9 +57,9 @@ unsafe impl Send for Encoder {}
 impl Encoder {
     /// For one frame of exactly `content_bytes`.
     pub fn new(parameters: &[(ZSTD_cParameter, c_int)], content_bytes: u64) -> io::Result<Self> {
-        // SAFETY: `MAPPED` is a matching pair of functions, and the context is live.
+        // SAFETY: `ALLOCATOR` is a matching pair of functions, and the context is live.
         unsafe {
-            let encoder = Self(created(ZSTD_createCCtx_advanced(MAPPED))?);
+            let encoder = Self(created(ZSTD_createCCtx_advanced(ALLOCATOR))?);
             for &(parameter, value) in parameters {
                 checked(ZSTD_CCtx_setParameter(encoder.0.as_ptr(), parameter, value))?;
             }

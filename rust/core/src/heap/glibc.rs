@@ -1,7 +1,8 @@
-//! An allocator that maps large blocks itself.
+//! An allocator that maps large blocks itself, and aligns blocks itself.
 //!
 //! Once glibc has freed a large block, each thread's arena keeps up to twice that size for good.
-//! `mallopt` would end that, but for all of the user's process.
+//! `mallopt` would end that, but for all of the user's process. And a block that it had to align is
+//! too small for the next one like it, so a decoder for each of many files would leave a hole each.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
@@ -9,15 +10,26 @@ use std::ptr::null_mut;
 use crate::buffer::PAGE;
 
 const SMALLEST_MAPPED: usize = 4 << 20;
+const MALLOC_ALIGNMENT: usize = 16;
 
-/// The system's allocator, except that large blocks are mapped.
 struct Heap;
 
 #[global_allocator]
 static HEAP: Heap = Heap;
 
-fn is_mapped(size: usize, layout: Layout) -> bool {
-    size >= SMALLEST_MAPPED && layout.align() <= PAGE
+enum Origin {
+    System,
+    Mapped,
+    /// Within a larger block, whose address lies just before it.
+    Aligned,
+}
+
+fn origin(size: usize, layout: Layout) -> Origin {
+    match layout.align() {
+        ..=PAGE if size >= SMALLEST_MAPPED => Origin::Mapped,
+        ..=MALLOC_ALIGNMENT => Origin::System,
+        _ => Origin::Aligned,
+    }
 }
 
 fn or_null(address: *mut libc::c_void) -> *mut u8 {
@@ -34,31 +46,52 @@ fn map(size: usize) -> *mut u8 {
     }
 }
 
+/// `larger` is null, or from `malloc` and larger than `layout` by its alignment.
+unsafe fn align_within(larger: *mut libc::c_void, layout: Layout) -> *mut u8 {
+    if larger.is_null() {
+        return null_mut();
+    }
+    // SAFETY: this moves on by at least `MALLOC_ALIGNMENT`, which holds an address.
+    unsafe {
+        let block = larger.byte_add(layout.align() - larger.addr() % layout.align());
+        block.cast::<*mut libc::c_void>().sub(1).write(larger);
+        block.cast()
+    }
+}
+
 // SAFETY: a block's layout alone says where it came from, and a mapping is page-aligned and zeroed.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if is_mapped(layout.size(), layout) {
-            return map(layout.size());
-        }
+        let size = layout.size();
         // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
+        unsafe {
+            match origin(size, layout) {
+                Origin::System => System.alloc(layout),
+                Origin::Mapped => map(size),
+                Origin::Aligned => align_within(libc::malloc(size + layout.align()), layout),
+            }
+        }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if is_mapped(layout.size(), layout) {
-            return map(layout.size());
-        }
+        let size = layout.size();
         // SAFETY: as above.
-        unsafe { System.alloc_zeroed(layout) }
+        unsafe {
+            match origin(size, layout) {
+                Origin::System => System.alloc_zeroed(layout),
+                Origin::Mapped => map(size),
+                Origin::Aligned => align_within(libc::calloc(1, size + layout.align()), layout),
+            }
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the block goes back to where it came from.
         unsafe {
-            if is_mapped(layout.size(), layout) {
-                libc::munmap(block.cast(), layout.size());
-            } else {
-                System.dealloc(block, layout);
+            match origin(layout.size(), layout) {
+                Origin::System => System.dealloc(block, layout),
+                Origin::Mapped => _ = libc::munmap(block.cast(), layout.size()),
+                Origin::Aligned => libc::free(block.cast::<*mut libc::c_void>().sub(1).read()),
             }
         }
     }
@@ -67,9 +100,9 @@ unsafe impl GlobalAlloc for Heap {
         let old_size = layout.size();
         // SAFETY: the caller promises a live block, and a size that is valid for its alignment.
         unsafe {
-            match (is_mapped(old_size, layout), is_mapped(size, layout)) {
-                (false, false) => System.realloc(block, layout, size),
-                (true, true) => {
+            match (origin(old_size, layout), origin(size, layout)) {
+                (Origin::System, Origin::System) => System.realloc(block, layout, size),
+                (Origin::Mapped, Origin::Mapped) => {
                     or_null(libc::mremap(block.cast(), old_size, size, libc::MREMAP_MAYMOVE))
                 }
                 _ => {
@@ -89,15 +122,25 @@ unsafe impl GlobalAlloc for Heap {
 mod tests {
     use super::SMALLEST_MAPPED;
 
-    #[test]
-    fn a_block_keeps_its_bytes_across_the_threshold() {
-        let sizes = [1, 2, 8, 4, 3, 5, 1].map(|quarters| quarters * SMALLEST_MAPPED / 4);
-        let mut bytes = Vec::new();
-        for size in sizes {
-            bytes.extend((bytes.len()..size).map(|at| (at % 251) as u8));
-            bytes.truncate(size);
-            bytes.shrink_to_fit();
-            assert!(bytes.iter().enumerate().all(|(at, &byte)| byte == (at % 251) as u8));
+    #[derive(Debug, PartialEq)]
+    #[repr(align(128))]
+    struct Line(usize);
+
+    fn resize_across_the_threshold<T: PartialEq>(item: impl Fn(usize) -> T) {
+        let mut items = Vec::new();
+        for quarters in [1, 2, 8, 4, 3, 5, 1] {
+            let len = quarters * SMALLEST_MAPPED / 4 / size_of::<T>();
+            items.extend((items.len()..len).map(&item));
+            items.truncate(len);
+            items.shrink_to_fit();
+            assert!(items.as_ptr().is_aligned());
+            assert!(items.iter().enumerate().all(|(at, held)| *held == item(at)));
         }
+    }
+
+    #[test]
+    fn a_block_keeps_its_bytes_and_its_alignment() {
+        resize_across_the_threshold(|at| (at % 251) as u8);
+        resize_across_the_threshold(Line);
     }
 }
