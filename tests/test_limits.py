@@ -16,6 +16,7 @@ import pytest
 import rowdeal
 from rowdeal._numbers import MiB
 from tests.support import SEED, cli, joined, numbered_lines, read_lines, shuffled, write
+from tests.tables import read_table, write_table
 
 MARGIN = 100
 # A child of the test process would start from that one's peak, so a small process stands between.
@@ -78,6 +79,16 @@ def test_peak_memory_of_a_wide_table(here):
     pq.write_table(pa.table(list(values), list(map(str, range(1000)))), "in.parquet", 5000)
     options = "--memory", "300M", "--threads", 2
     assert metered("shuffle", "in.parquet", "-o", "out/", *options)[1] < 300 + MARGIN
+
+
+@pytest.mark.parametrize("suffix", [".arrow", ".parquet"])
+def test_peak_memory_where_nulls_take_room(here, suffix):
+    rows = 500_000
+    table = pa.table({"id": np.arange(rows), "key": pa.nulls(rows, pa.binary(512))})
+    write_table(f"in{suffix}", table, 10_000, compression="zstd")
+    options = "--memory", "100M", "--threads", 8
+    assert metered("shuffle", f"in{suffix}", "-o", f"out{suffix}", *options)[1] < 100 + MARGIN
+    assert read_table(f"out{suffix}").sort_by("id") == table
 
 
 @pytest.mark.parametrize("nested", [False, True])

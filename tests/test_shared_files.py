@@ -86,7 +86,7 @@ def stored(name, rows=12_000):
 
 @pytest.fixture(autouse=True)
 def small_files_are_shared(here, monkeypatch):
-    monkeypatch.setattr(decoders, "SMALLEST_SHARED", dict.fromkeys(decoders.SMALLEST_SHARED, 1))
+    monkeypatch.setattr(decoders, "BYTES_PER_THREAD", dict.fromkeys(decoders.BYTES_PER_THREAD, 1))
 
 
 def threads_of(tasks, name="count"):
@@ -154,6 +154,36 @@ def test_threads_go_by_size_as_far_as_memory_allows(tasks, memory, expected):
     save("b.gz", stored("one.gz"))
     rowdeal.shuffle(["a.gz", "b.gz"], "out", aligned=True, memory=memory, threads=8)
     assert threads_of(tasks) == dict(zip([b"a.gz", b"b.gz"], expected, strict=True))
+
+
+def test_files_do_not_wait_for_threads_that_others_cannot_use(tasks):
+    names = [save(f"{name}.gz", stored("one.gz")) for name in "abc"]
+    rowdeal.shuffle(names, "three", aligned=True, memory=MEMORY, threads=8)
+    assert set(threads_of(tasks).values()) == {2}
+    tasks.clear()
+    save("one-block.xz", lzma.compress(joined(random_lines(12_000)), preset=0))
+    rowdeal.shuffle("one-block.xz", "out.txt", memory=MEMORY, threads=8)
+    assert set(threads_of(tasks).values()) == {1}
+
+
+@pytest.mark.parametrize(("memory", "source", "threads"), [(15, "memory", 1), (8, "spill", 2)])
+def test_decoders_keep_their_memory_only_if_the_rows_spill_anyway(
+    monkeypatch, tasks, memory, source, threads
+):
+    monkeypatch.setattr(decoders, "DECODER_THREAD_BYTES", 2 << 20)
+    monkeypatch.setattr(decoders, "_MEMORY_DIVISOR", 1)
+    lines = random_lines(12_000) * 10  # 12 MiB with their index
+    save("in.gz", stored("one.gz") * 10)
+    rowdeal.shuffle("in.gz", "out.txt", seed=SEED, memory=f"{memory}M", threads=2)
+    assert read("out.txt") == joined(shuffled(lines))
+    assert tasks.sources == {source}
+    last_read = [task for task in tasks if "pieces" in task][-1]
+    assert last_read["pieces"][0]["threads"] == threads
+
+
+def test_one_byte_after_gzip_is_junk():
+    with pytest.raises(FormatError, match="junk after the end"):
+        rowdeal.shuffle(save("in.gz", stored("one.gz") + b"\n"), "out", memory=MEMORY, threads=4)
 
 
 def as_csv(records):

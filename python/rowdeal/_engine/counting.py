@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from rowdeal import _places
+from rowdeal._engine import decoders
 from rowdeal._engine.budget import LONGEST_ROW, SCAN_BYTES
 from rowdeal._engine.cutting import cut_pieces
 from rowdeal._engine.retries import adapting
@@ -120,7 +121,9 @@ def measure(
             raise
         return measured
 
-    return adapting(attempt, columns, runner.budget.memory)
+    measured = adapting(attempt, columns, runner.budget.memory)
+    decoders.yield_to_rows(runner, measured, keep_beside or 0)
+    return measured
 
 
 def load(runner: Runner, columns: list[Measured], taken: int) -> None:

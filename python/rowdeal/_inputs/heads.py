@@ -56,6 +56,8 @@ def open_head(worker: Worker, file: Stored, seen: Glance, *, sniff: bool) -> tup
         raise FormatError(f"{file.name} is not {CODEC_NAMES[named]} data, whatever its name says")
     if sniff and codec:
         encoded = Stored(file.name, file.path, file.size, codec, USUAL_WINDOW * (codec != "gz"))
+        if codec == "xz" and not _states_block_sizes(data):
+            encoded = encoded._replace(has_blocks=False)
         try:
             if decoded is None:
                 encoded, decoded = encoded.read_widening(worker, 0, FIRST_HEAD_BYTES)
@@ -77,3 +79,8 @@ def open_table(worker: Worker, file: Stored, head: Head, spec: str) -> tuple[Sto
     window = max([MiB, *(group.memory for group in groups)])
     file = file._replace(container=container, groups=groups, window=window)
     return file, Inspected(tables.Table(spec, found), 0, found["rows"])
+
+
+def _states_block_sizes(xz: bytes) -> bool:
+    """Told by two flags of the first block, whose header follows that of the stream."""
+    return xz[13:14] >= b"\xc0"

@@ -37,6 +37,7 @@ class Stored(NamedTuple):
     window: int = 0  # the memory that its decoder may take
     container: str | None = None  # of a Parquet or Arrow file
     groups: tuple[Group, ...] = ()
+    has_blocks: bool = True  # that can be decoded by themselves
     threads: int = 1  # that its decoder may take
     is_uncut: bool = False  # since a cut may have fallen within a row
 

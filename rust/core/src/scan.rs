@@ -1,5 +1,6 @@
 //! Streams a piece of a file through its codec and format.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -48,6 +49,15 @@ impl Piece {
     /// Whether the stored bytes are the rows.
     pub(crate) fn is_plain(&self) -> bool {
         self.codec.is_none() && self.groups.is_none()
+    }
+
+    /// The same rows.
+    pub(crate) fn on_one_thread(&self) -> Cow<'_, Self> {
+        if self.threads == 1 {
+            Cow::Borrowed(self)
+        } else {
+            Cow::Owned(Self { threads: 1, ..self.clone() })
+        }
     }
 
     /// Passes `visit` each block of bytes, with the offsets at which rows end in it, for as long
@@ -161,7 +171,7 @@ impl Piece {
 
     /// The first `limit` decoded bytes, or all if there are fewer.
     pub fn head(&self, worker: &Worker, limit: usize) -> Result<Vec<u8>> {
-        let piece = Self { threads: 1, ..self.clone() };
+        let piece = self.on_one_thread();
         let input = piece.open(worker, Access::Random, limit.clamp(1, BLOCK_BYTES))?;
         let mut head = Vec::new();
         input.take(limit as u64).read_to_end(&mut head).map_err(|error| self.explain(error))?;

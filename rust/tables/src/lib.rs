@@ -11,6 +11,7 @@ mod lanes;
 mod parquet;
 mod rows;
 mod schema;
+mod weight;
 mod writer;
 
 use std::ops::Range;
@@ -70,6 +71,7 @@ pub struct Template {
     empty: ByteBuf,
     /// Those that have a Parquet writer each. Arrow needs none.
     leaves: u64,
+    weight: weight::Weight,
     categories: Vec<Categories>,
     /// The Parquet leaves of numbers for which a dictionary has saved nothing, or was not tried.
     plain_leaves: Vec<usize>,

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::rows::whole_row;
+use crate::weight::Weight;
 use crate::{Compression, Container, Result, Template, ipc, parquet};
 
 /// A batch, its pages and a compressor.
@@ -15,7 +16,7 @@ pub struct Settings {
     pub(crate) template: Template,
     pub(crate) compression: Compression,
     pub(crate) level: u32,
-    /// The bytes of rows that make a row group or a record batch.
+    /// The weight of the rows that make a row group or a record batch.
     group_bytes: usize,
     threads: usize,
     /// Several times `memory` may be taken.
@@ -41,6 +42,7 @@ impl Settings {
 
     /// About the most that writing a file with `part_bytes` of rows takes.
     pub fn memory(&self, part_bytes: u64) -> u64 {
+        let part_bytes = self.template.weight.most_of(part_bytes);
         let group = part_bytes.min(self.group_bytes as u64);
         let encoders = part_bytes.div_ceil(group.max(1)).clamp(1, self.encoders() as u64);
         // An encoder has its rows and what it makes of them, and for a wide table their arrays too.
@@ -72,6 +74,9 @@ pub struct Writer {
     pending: Vec<u8>,
     /// Where the last whole row in `pending` ends.
     whole: usize,
+    /// The weight of those rows.
+    collected: u64,
+    weight: Weight,
 }
 
 impl Writer {
@@ -80,7 +85,14 @@ impl Writer {
             Container::Parquet => Box::new(parquet::Writer::new(settings)?),
             _ => Box::new(ipc::Writer::new(settings)?),
         };
-        Ok(Self { groups, group_bytes: settings.group_bytes, pending: Vec::new(), whole: 0 })
+        Ok(Self {
+            groups,
+            group_bytes: settings.group_bytes,
+            pending: Vec::new(),
+            whole: 0,
+            collected: 0,
+            weight: settings.template.weight,
+        })
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
@@ -90,7 +102,9 @@ impl Writer {
         self.pending.extend_from_slice(bytes);
         while let Some(size) = whole_row(&self.pending[self.whole..]) {
             self.whole += size;
-            if self.whole >= self.group_bytes {
+            self.collected = self.collected.saturating_add(self.weight.of_row(size as u64));
+            if self.collected >= self.group_bytes as u64 {
+                self.collected = 0;
                 let rest = self.pending.split_off(std::mem::take(&mut self.whole));
                 self.pending = self.groups.write(std::mem::take(&mut self.pending))?;
                 self.pending.clear();

@@ -20,7 +20,8 @@ const READ_BYTES: usize = 256 << 10;
 /// Data that shrank more decodes at gigabytes a second on one thread, and no faster on several.
 const HIGHEST_RATIO: u64 = 10;
 
-/// Stops short only where all that it passed on was confirmed, or where the file is cut off.
+/// Stops short at the start, or after a whole member, or at a cut which any decoder must refuse.
+/// So it leaves no bytes unconfirmed that a second decoder could skip without failing.
 pub fn decode(
     worker: &Worker,
     source: &dyn Source,
@@ -44,9 +45,9 @@ pub fn decode(
     };
     use GzipErrorKind::{TrailingGarbage, Truncated};
     let error = match error {
-        // It refuses padding.
+        // It refuses padding, and takes one byte of junk for a member that was cut off.
         DecodeError::InvalidGzip { offset, reason: TrailingGarbage | Truncated }
-            if input.is_zero(offset) =>
+            if input.is_zero(offset) || offset + 1 == size =>
         {
             return Ok(Reach::Short);
         }

@@ -15,17 +15,17 @@ pub struct Cache {
 
 impl Cache {
     pub fn get(&self, piece: &Piece) -> Option<Arc<Kept>> {
-        self.pieces.lock().unwrap().get(piece).cloned()
+        self.pieces.lock().unwrap().get(&piece.on_one_thread()).cloned()
     }
 
     pub fn insert(&self, piece: &Piece, kept: Kept) {
-        self.pieces.lock().unwrap().insert(piece.clone(), Arc::new(kept));
+        self.pieces.lock().unwrap().insert(piece.on_one_thread().into_owned(), Arc::new(kept));
     }
 
     pub fn release(&self, pieces: &[Piece]) {
         let mut cached = self.pieces.lock().unwrap();
         for piece in pieces {
-            cached.remove(piece);
+            cached.remove(&piece.on_one_thread());
         }
     }
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::{END_OF_STREAM, parsed};
 use crate::file::{Cursor, File};
 use crate::rows::{Encoder, dictionary_values};
+use crate::weight::Weight;
 use crate::{Compression, Consume, Container, Error, Group, Inspected, Result, Template, schema};
 
 const USUAL_COMPRESSION: u64 = 3;
@@ -54,7 +55,14 @@ pub fn inspect(container: Container, file: Arc<dyn File>) -> Result<Inspected> {
         }
     }
     let empty = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?.into();
-    let template = Template { container, empty, leaves: 0, categories, plain_leaves: Vec::new() };
+    let template = Template {
+        container,
+        empty,
+        leaves: 0,
+        weight: Weight::in_arrow(&schema),
+        categories,
+        plain_leaves: Vec::new(),
+    };
     Ok(Inspected { fields, rows: None, compression, template, groups })
 }
 

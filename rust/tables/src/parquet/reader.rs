@@ -24,6 +24,7 @@ use super::sizes::{self, batch_bytes, decoded_bytes, held_range, plain_leaves};
 use super::{categorical, physical};
 use crate::file::{Cursor, File};
 use crate::rows::Encoder;
+use crate::weight::Weight;
 use crate::{
     Categories, Compression, Consume, Container, Error, Inspected, Result, Template, schema,
 };
@@ -82,6 +83,7 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
             container: Container::Parquet,
             empty: empty.into_inner()?.into(),
             leaves: stored.num_columns() as u64,
+            weight: Weight::in_parquet(&parquet_to_arrow_schema(&*physical::bare(stored)?, None)?),
             categories: categories(&cursor, &metadata, &schema)?,
             plain_leaves: metadata.row_groups().first().map_or(Vec::new(), plain_leaves),
         },

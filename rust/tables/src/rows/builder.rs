@@ -292,15 +292,16 @@ impl Builder {
                 array.add_buffer(keys).add_child_data(values)
             }
         };
-        // SAFETY: lengths, offsets and keys fit by construction. Strings are moved as bytes here
-        // and in the writers, so it does no harm if Parquet held one that is not UTF-8.
+        // SAFETY: lengths, offsets and keys fit by construction. Parquet may hold a string that is
+        // not UTF-8, but no Rust code reads one as `str`, and pyarrow's own reader gives them too.
         let array = unsafe { array.skip_validation(true) }.build()?;
         if !is_view {
             return Ok(array);
         }
         let views = BinaryViewArray::from(&BinaryArray::from(array));
         Ok(if self.data_type == Utf8View {
-            views.to_string_view()?.into_data()
+            // SAFETY: as above.
+            unsafe { views.to_string_view_unchecked() }.into_data()
         } else {
             views.into_data()
         })
