@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from queue import SimpleQueue
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from rowdeal._errors import FormatError
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 # The first bytes as stored, the codec that they look like, and their decoding if that was easy.
 Glance = tuple[bytes, str | None, bytes | None]
 
-_FILES_AT_ONCE = 256
+_FILES_AT_ONCE = 128
 # Enough to keep ahead of the checks, which run on one thread.
 _MOST_THREADS = 4
 
@@ -37,16 +39,22 @@ def glance(worker: Worker, files: list[Stored], threads: int = 1) -> list[Glance
 
 def glances(worker: Worker, files: list[Stored], threads: int) -> Iterator[Glance]:
     """A glance at each file. The next ones are read while the caller is busy with these."""
-    ready = glance(worker, files[:_FILES_AT_ONCE], threads)
-    if len(files) > _FILES_AT_ONCE:
-        from concurrent.futures import ThreadPoolExecutor
+    results: SimpleQueue[list[Glance] | Exception] = SimpleQueue()
 
-        with ThreadPoolExecutor(1) as pool:
-            for start in range(_FILES_AT_ONCE, len(files), _FILES_AT_ONCE):
-                coming = pool.submit(glance, worker, files[start : start + _FILES_AT_ONCE], threads)
-                yield from ready
-                ready = coming.result()
-    yield from ready
+    def read(start: int) -> None:
+        try:
+            results.put(glance(worker, files[start : start + _FILES_AT_ONCE], threads))
+        except Exception as error:
+            results.put(error)
+
+    read(0)
+    for start in range(_FILES_AT_ONCE, len(files) + _FILES_AT_ONCE, _FILES_AT_ONCE):
+        if isinstance(ready := results.get(), Exception):
+            raise ready
+        if start < len(files):
+            # A new thread starts at once, where one of a pool would wait for the GIL.
+            Thread(target=read, args=(start,), daemon=True).start()
+        yield from ready
 
 
 def open_head(worker: Worker, file: Stored, seen: Glance, *, sniff: bool) -> tuple[Stored, Head]:
