@@ -31,7 +31,7 @@ def draw() -> None:
         bars = axes.barh(list(group), [ratio - 1 for ratio in group.values()], left=1)
         axes.bar_label(bars, [f"{ratio:g}" for ratio in group.values()], padding=3)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=section, xscale="log", xlim=(TICKS[0], 60), ylim=(len(group) - 0.4, -0.6))
+        axes.set(title=section, xscale="log", xlim=(TICKS[0], 90), ylim=(len(group) - 0.4, -0.6))
         axes.set_xticks(TICKS, map(str, TICKS))
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)

@@ -84,11 +84,13 @@ impl Piece {
             }
             Ok(true)
         };
+        // Text is one long piece, and an uncached read gets no read-ahead.
+        let waits = self.codec.is_some() || (access == Access::Once && format.width().is_none());
         if let Some(groups) = self.groups {
             groups.decode(worker, &self.path, self.window, &mut split)?;
         } else if self.threads > 1 {
             self.decode_in_parallel(worker, access, &mut split)?;
-        } else if self.codec.is_some() && self.stop >= SMALLEST_DECODED_AHEAD {
+        } else if waits && self.stop >= SMALLEST_DECODED_AHEAD {
             self.decode_ahead(worker, access, &mut split)?;
         } else {
             self.decode(worker, access, &mut split)?;
@@ -138,7 +140,7 @@ impl Piece {
             .decode_ahead(worker, access, consume)
     }
 
-    /// Like `decode`, with the decoder on a thread of its own.
+    /// Like `decode`, with reading and decoding on a thread of their own.
     fn decode_ahead(&self, worker: &Worker, access: Access, consume: Consume) -> Result<()> {
         let ((filled, decoded), (emptied, free)) = (channel::<Buffer>(), channel());
         for _ in 0..BUFFERS_AHEAD {
