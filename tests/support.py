@@ -1,6 +1,7 @@
 """Ways to run rowdeal, and plain-Python oracles for what it should write."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -140,6 +141,19 @@ def shrink(monkeypatch):
     monkeypatch.setattr(plan, "_GOOD_EXTENT", 256)
     monkeypatch.setattr(plan, "_SMALLEST_EXTENT", 64)
     monkeypatch.setattr(plan, "_TASK_BYTES", 16 * KiB)
+
+
+def as_csv(records, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(records)
+    return text.getvalue().encode()
+
+
+def save(path, stored):
+    """Saves bytes as they are, whatever `path` says."""
+    with open(path, "wb") as file:
+        file.write(stored)
+    return path
 
 
 def write(path, content):

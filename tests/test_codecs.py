@@ -25,6 +25,7 @@ from tests.support import (
     numbered_lines,
     read,
     read_lines,
+    save,
     shuffled,
     write,
 )
@@ -32,12 +33,6 @@ from tests.support import (
 LINES = numbered_lines(2000)
 TEXT = joined(LINES)
 SKIPPABLE_FRAME = b"\x50\x2a\x4d\x18\3\0\0\0abc"
-
-
-def save(path, stored):
-    with open(path, "wb") as file:
-        file.write(stored)
-    return path
 
 
 def bgzip(data):

@@ -1,24 +1,17 @@
 """CSV keeps its header on top and each record whole."""
 
 import csv
-import io
 from codecs import BOM_UTF8
 
 import pytest
 
 import rowdeal
 from rowdeal import BudgetError, FormatError
-from tests.support import SEED, cli, joined, read, shuffled, write
+from tests.support import SEED, as_csv, cli, joined, read, shuffled, write
 
 NAMES = ["id", "text", "price"]
 TEXTS = ["plain", "two\nlines", 'say "hi"\r\n', "a,b;c\td|e", "", "\n\n", "é"]
 RECORDS = [[str(row), TEXTS[row % len(TEXTS)], f"{row},5"] for row in range(300)]
-
-
-def as_csv(records, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **dialect).writerows(records)
-    return text.getvalue().encode()
 
 
 def shuffle(data, name="in.csv", **options):

@@ -1,10 +1,8 @@
 """One large file is read on several threads, with the result and the errors that one gives."""
 
 import bz2
-import csv
 import functools
 import gzip
-import io
 import lzma
 import random
 import struct
@@ -19,15 +17,9 @@ import pytest
 import rowdeal
 from rowdeal import FormatError
 from rowdeal._engine import cutting, decoders
-from tests.support import SEED, joined, read, shuffled, write
+from tests.support import SEED, as_csv, joined, read, save, shuffled, write
 
 MEMORY = "8G"
-
-
-def save(path, stored):
-    with open(path, "wb") as file:
-        file.write(stored)
-    return path
 
 
 @functools.cache
@@ -80,8 +72,8 @@ STORED = {
 
 
 @functools.cache
-def stored(name, rows=12_000):
-    return STORED[name](joined(random_lines(rows)))
+def stored(name):
+    return STORED[name](joined(random_lines(12_000)))
 
 
 @pytest.fixture(autouse=True)
@@ -184,12 +176,6 @@ def test_decoders_keep_their_memory_only_if_the_rows_spill_anyway(
 def test_one_byte_after_gzip_is_junk():
     with pytest.raises(FormatError, match="junk after the end"):
         rowdeal.shuffle(save("in.gz", stored("one.gz") + b"\n"), "out", memory=MEMORY, threads=4)
-
-
-def as_csv(records):
-    text = io.StringIO()
-    csv.writer(text).writerows(records)
-    return text.getvalue().encode()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What one file name says by itself, and how output files are named."""
 
+import os
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class PartNames(NamedTuple):
 
 def split_codec(name: str) -> tuple[str, str | None]:
     """`a.jsonl.gz` gives `("a.jsonl", "gz")`."""
-    stem, suffix = _split_suffix(name)
+    stem, suffix = os.path.splitext(name)
     codec = _CODECS.get(suffix.lower())
     return (stem, codec) if codec else (name, None)
 
@@ -48,15 +49,15 @@ def split_codec(name: str) -> tuple[str, str | None]:
 @lru_cache(maxsize=4)  # each check of a file asks
 def format_suffix(name: str) -> str:
     """The lower-case suffix below the codec's and any part number: `.csv` for `a.CSV.007.gz`."""
-    stem, suffix = _split_suffix(split_codec(name)[0])
+    stem, suffix = os.path.splitext(split_codec(name)[0])
     while suffix[1:2].isdigit() and suffix[1:].replace("-of-", "").isdigit():
-        stem, suffix = _split_suffix(stem)
+        stem, suffix = os.path.splitext(stem)
     return suffix.lower()
 
 
 def split_suffixes(name: str) -> tuple[str, str]:
     """`a.b.jsonl.gz` gives `("a.b", ".jsonl.gz")`. A number is no suffix."""
-    stem, suffix = _split_suffix(split_codec(name)[0])
+    stem, suffix = os.path.splitext(split_codec(name)[0])
     if suffix[1:].isdigit():
         stem += suffix
     return stem, name[len(stem) :]
@@ -75,7 +76,7 @@ def is_marker(name: str) -> bool:
 
 def is_note(name: str) -> bool:
     """Whether this is a README or a licence, which `license.npy` is not."""
-    stem, suffix = _split_suffix(name)
+    stem, suffix = os.path.splitext(name)
     if suffix.lower() not in _NOTE_SUFFIXES:
         return stem in _NOTES
     first_word = stem.replace("-", ".").replace("_", ".").partition(".")[0]
@@ -99,14 +100,6 @@ def file_name(column: str, like: str) -> str:
     elif stem.lower().endswith(suffix):
         stem = stem[: -len(suffix)]
     return visible(stem + suffix + like[len(split_codec(like)[0]) :])
-
-
-def _split_suffix(path: str) -> tuple[str, str]:
-    """`os.path.splitext` in a third of its time, which counts among thousands of files."""
-    stem, dot, suffix = path.rpartition(".")
-    if "/" in suffix or stem.rstrip(".")[-1:] in ("", "/"):
-        return path, ""
-    return stem, dot + suffix
 
 
 def letters(index: int, count: int) -> str:

@@ -12,7 +12,7 @@ from rowdeal._tasks import decoding_threads
 if TYPE_CHECKING:
     from rowdeal._engine.counting import Measured
     from rowdeal._engine.runner import Runner
-    from rowdeal._inputs.columns import Column, Part
+    from rowdeal._inputs.columns import Column
     from rowdeal._inputs.stored import Stored
 
 # The stored bytes that are worth a thread, by codec. A zstd frame cannot be shared.
@@ -39,11 +39,10 @@ def with_threads(runner: Runner, columns: list[Column]) -> list[Column]:
         return columns
     taken = sum(shares.get(file, 0) for file in files) * DECODER_THREAD_BYTES
     runner.budget = budget._replace(held=budget.held + taken)
-
-    def shared(part: Part) -> Part:
-        return part._replace(file=part.file._replace(threads=shares.get(part.file, 1)))
-
-    return [column._replace(parts=tuple(map(shared, column.parts))) for column in columns]
+    return [
+        each.with_files(part.file._replace(threads=shares.get(part.file, 1)) for part in each.parts)
+        for each in columns
+    ]
 
 
 def yield_to_rows(runner: Runner, columns: list[Measured], writing: int) -> None:

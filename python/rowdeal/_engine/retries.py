@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def adapting(attempt: Callable[[list[Column]], T], columns: list[Column], memory: int) -> T:
-    """Repeats `attempt` until the columns' windows suffice, or would exceed `memory`."""
+    """Repeats `attempt` with wider windows, up to `memory`, and once without guessed cuts."""
     while True:
         try:
             return attempt(columns)
@@ -33,11 +33,9 @@ def adapting(attempt: Callable[[list[Column]], T], columns: list[Column], memory
 
 
 def _uncut(column: Column) -> Column:
-    parts = (
-        part._replace(file=part.file._replace(is_uncut=has_guessed_cuts(part, column)))
-        for part in column.parts
+    return column.with_files(
+        part.file._replace(is_uncut=has_guessed_cuts(part, column)) for part in column.parts
     )
-    return column._replace(parts=tuple(parts))
 
 
 def _widened(column: Column, path: str, memory: int) -> Column:
@@ -47,10 +45,7 @@ def _widened(column: Column, path: str, memory: int) -> Column:
     wide = narrow.widened()
     wide.check_window(memory, exact=False)
     # The other parts are probably alike, and each would start the work again.
-    parts = (
-        part._replace(file=part.file._replace(window=wide.window))
-        if 0 < part.file.window < wide.window
-        else part
+    return column.with_files(
+        part.file._replace(window=wide.window) if 0 < part.file.window < wide.window else part.file
         for part in column.parts
     )
-    return column._replace(parts=tuple(parts))

@@ -17,7 +17,7 @@ from rowdeal._names import format_suffix
 from rowdeal._numbers import plural
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
 
     from rowdeal._core import Worker
     from rowdeal._inputs.discovery import FoundColumn
@@ -59,6 +59,11 @@ class Column(NamedTuple):
     @property
     def stored_bytes(self) -> int:
         return sum(part.file.size for part in self.parts)
+
+    def with_files(self, files: Iterable[Stored]) -> Column:
+        """The same parts, each read as one of `files`."""
+        parts = (part._replace(file=file) for part, file in zip(self.parts, files, strict=True))
+        return self._replace(parts=tuple(parts))
 
 
 class Inspector:
@@ -104,10 +109,8 @@ class Inspector:
             if leader is None or not is_empty:
                 leader = _Leader(file.name, inspected.format, is_empty)
         assert leader, "a column has a part"
-        inspect, rest = (
-            partial(self._inspect, found, spec, beside_text, leader),
-            files[len(heads) :],
-        )
+        inspect = partial(self._inspect, found, spec, beside_text, leader)
+        rest = files[len(heads) :]
         if any(map(_places.is_url, found.paths)):
             others = _places.each(inspect, rest, found.paths)
         else:

@@ -69,11 +69,10 @@ class Fixed(Column):
         values = np.empty((len(rows), *self.shape), self.dtype)
         if not values.nbytes:
             return values
-        out = values.reshape(-1).view(np.uint8)
-        if len(out) <= _CALL_BYTES or len(rows) == 1:
+        out, step = as_bytes(values), max(1, _CALL_BYTES // self.row_bytes)
+        if len(rows) <= step:
             self.copy(rows, [out])
             return values
-        step = max(1, _CALL_BYTES // self.row_bytes)
 
         def copy_from(start: int) -> None:
             share = out[start * self.row_bytes :][: step * self.row_bytes]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections import Counter
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,13 +42,12 @@ class Files:
 
     def __init__(self, column: Column, cache: Cache, runner: Runner | None = None) -> None:
         paths = real_paths([part.file.path for part in column.parts])
-        parts = tuple(
-            part._replace(file=part.file._replace(path=path))
-            for part, path in zip(column.parts, paths, strict=True)
+        self.column = column.with_files(
+            part.file._replace(path=path) for part, path in zip(column.parts, paths, strict=True)
         )
-        self.column, self.format = column._replace(parts=parts), column.format
+        self.format = column.format
         self.cache, self._stamps = cache, Stamps(paths)
-        self.part_rows, self.bytes = [part.rows or 0 for part in parts], 0
+        self.part_rows, self.bytes = [part.rows or 0 for part in column.parts], 0
         self._reader: _core.Reader | None = self._open(runner or _quiet_runner())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,7 +156,7 @@ def _unpack(runner: Runner, folder: Path, columns: list[Column]) -> tuple[Column
         part.file.check_window(runner.budget.memory)
         if is_text or (part.file.codec and not part.column_major):
             numbered += [(number, each) for each in cut_pieces(runner.worker, part, column, most)]
-    steps, by_task, part_rows = list[Step](), dict[int, list[_Run]](), Counter[int]()
+    steps, by_task = list[Step](), dict[int, list[_Run]]()
 
     def step(members: list[tuple[int, Piece]], at: int, is_plain: bool) -> Step:
         pieces = [piece for _, piece in members]
@@ -170,7 +168,6 @@ def _unpack(runner: Runner, folder: Path, columns: list[Column]) -> tuple[Column
                 span = (offset, offset + size["bytes"]) if copy else (piece["start"], piece["stop"])
                 runs.append(_Run(number, size["rows"], *span, copy, ends, first))
                 first, offset = first + size["rows"], offset + size["bytes"]
-                part_rows[number] += size["rows"]
 
         task = {
             "task": "unpack",
@@ -187,9 +184,10 @@ def _unpack(runner: Runner, folder: Path, columns: list[Column]) -> tuple[Column
         for start, stop in counting.task_slices([piece for _, piece in alike]):
             steps.append(step(alike[start:stop], len(steps), is_plain))
     runner.run("indexing", stored_bytes([piece for _, piece in numbered]), steps)
-    for number, rows in part_rows.items():
-        counting.check_rows(column.parts[number], rows)
-    return column, [run for at in sorted(by_task) for run in by_task[at] if run.rows]
+    runs = [run for at in sorted(by_task) for run in by_task[at]]
+    for number, own in groupby(runs, lambda run: run.part):
+        counting.check_rows(column.parts[number], sum(run.rows for run in own))
+    return column, [run for run in runs if run.rows]
 
 
 class _Folder(Destination):

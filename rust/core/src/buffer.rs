@@ -4,6 +4,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 
 use crate::error::{Error, Result};
@@ -73,7 +74,7 @@ impl Buffer {
     /// Gives up the room for good, since part of it may share a huge page with the contents.
     pub fn freeze(mut self) -> Bytes {
         match &mut self.memory {
-            Memory::Allocated(..) => return Box::new(self.to_vec()),
+            Memory::Allocated(_) => return Box::new(self.to_vec()),
             #[cfg(target_os = "linux")]
             Memory::Mapped(map) if map.len() >= HUGE_PAGE => {
                 // SAFETY: it is anonymous, and shrinks in place to a size that holds the contents.
@@ -85,18 +86,19 @@ impl Buffer {
     }
 }
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(4096))]
+struct Page([u8; PAGE]);
+
 enum Memory {
     Mapped(MmapMut),
-    /// With the offset of its first page. glibc reuses badly what it had to align itself.
-    Allocated(Box<[u8]>, usize),
+    Allocated(Box<[Page]>),
 }
 
 impl Memory {
     fn zeroed(mut size: usize) -> Result<Self> {
         if size < SMALLEST_MAPPED {
-            let bytes = vec![0; size + PAGE].into_boxed_slice();
-            let start = bytes.as_ptr().addr().wrapping_neg() % PAGE;
-            return Ok(Self::Allocated(bytes, start));
+            return Ok(Self::Allocated(bytemuck::zeroed_slice_box(size.div_ceil(PAGE))));
         }
         // The kernel aligns only whole multiples to huge pages.
         if size > HUGE_PAGE * 3 / 4 {
@@ -118,7 +120,7 @@ impl Deref for Memory {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(map) => map,
-            Self::Allocated(bytes, start) => &bytes[*start..],
+            Self::Allocated(pages) => bytemuck::cast_slice(pages),
         }
     }
 }
@@ -128,7 +130,7 @@ impl DerefMut for Memory {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Mapped(map) => map,
-            Self::Allocated(bytes, start) => &mut bytes[*start..],
+            Self::Allocated(pages) => bytemuck::cast_slice_mut(pages),
         }
     }
 }

@@ -26,13 +26,11 @@ const SEARCH_BYTES: usize = 32 << 10;
 pub fn decode(input: impl BufRead + Send, threads: usize, consume: Consume) -> Result<Reach> {
     let mut blocks = Blocks { input, held: Vec::new(), at: 0, stream: None };
     let mut is_sound = true;
-    let streams = std::iter::from_fn(|| match blocks.next_as_stream() {
-        _ if !is_sound => None,
-        Some(stream) => stream.map(Some),
-        None => {
-            is_sound = false;
-            Some(None)
-        }
+    // What is irregular comes last, as a `None`.
+    let streams = std::iter::from_fn(|| {
+        let next = is_sound.then(|| blocks.next_as_stream())?;
+        is_sound = next.is_some();
+        next.map_or(Some(None), |stream| stream.map(Some))
     });
     let decode = |stream: Option<Vec<u8>>| {
         let mut bytes = Vec::new();

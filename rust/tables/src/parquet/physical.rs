@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_schema::Schema;
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as Physical;
 use parquet::errors::Result;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
@@ -11,6 +13,11 @@ const INT96_BYTES: i32 = 12;
 /// `schema` with no logical type on any leaf.
 pub fn bare(schema: &SchemaDescriptor) -> Result<SchemaDescPtr> {
     Ok(Arc::new(SchemaDescriptor::new(stripped(&schema.root_schema_ptr(), &|_| true)?)))
+}
+
+/// The types that rows are encoded in.
+pub fn of_rows(schema: &SchemaDescriptor) -> Result<Schema> {
+    parquet_to_arrow_schema(&*bare(schema)?, None)
 }
 
 /// `schema` with plain bytes for INT96, which Arrow cannot write. Their pages are the same.

@@ -83,7 +83,7 @@ pub fn inspect(file: Arc<dyn File>) -> Result<Inspected> {
             container: Container::Parquet,
             empty: empty.into_inner()?.into(),
             leaves: stored.num_columns() as u64,
-            weight: Weight::in_parquet(&parquet_to_arrow_schema(&*physical::bare(stored)?, None)?),
+            weight: Weight::in_parquet(&physical::of_rows(stored)?),
             categories: categories(&cursor, &metadata, &schema)?,
             plain_leaves: metadata.row_groups().first().map_or(Vec::new(), plain_leaves),
         },
@@ -188,10 +188,7 @@ pub fn schemas(template: &Template) -> Result<(SchemaRef, SchemaRef)> {
         ParquetMetaDataReader::new().parse_and_finish(&Bytes::copy_from_slice(&template.empty))?;
     let about = metadata.file_metadata();
     let seen = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())?;
-    Ok((
-        seen.into(),
-        parquet_to_arrow_schema(&*physical::bare(about.schema_descr())?, None)?.into(),
-    ))
+    Ok((seen.into(), physical::of_rows(about.schema_descr())?.into()))
 }
 
 fn footer(cursor: &Cursor) -> Result<ParquetMetaData> {

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
-use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
@@ -57,7 +56,7 @@ impl Writer {
             properties.set_column_dictionary_enabled(leaf.path().clone(), false)
         });
         let properties = Arc::new(properties.build());
-        let schema = Arc::new(parquet_to_arrow_schema(&*physical::bare(&stored)?, None)?);
+        let schema = Arc::new(physical::of_rows(&stored)?);
         let stand_in = SerializedFileWriter::new(
             std::io::sink(),
             physical::writable(&stored)?,
